@@ -82,7 +82,7 @@ export function bundleLibrary() {
 export async function bundleBrowserCode() {
   for (const folder of globSync('src/extensions/*/browser/main.ts').map(dirname)) {
     await build({
-      entryPoints: globSync(`${folder}/{main.ts,*.css,*.html,*.svg}`),
+      entryPoints: globSync(`${folder}/{*main.ts,*.css,*.html,*.svg}`),
       outdir: `dist/browser/${basename(dirname(folder))}`,
       loader: { '.html': 'copy', '.svg': 'copy' },
       bundle: true,

@@ -119,6 +119,8 @@ export interface Declarations {
   negative?: string[];
   weight?: string;
   id?: string;
+  /** The column of another model's scores. It is read beside the label, whatever its role. */
+  baseline?: string;
   /** If present, every column that matches none of these is ignored. */
   only?: string[];
   ignore: string[];

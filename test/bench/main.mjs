@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { accuracy } from './accuracy.mjs';
 import { challengers } from './challengers.mjs';
 import { darlin } from './darlin.mjs';
+import { evaluation } from './evaluation.mjs';
 import { expressions } from './expressions.mjs';
 import { factors } from './factors.mjs';
 import { history } from './history.mjs';
@@ -32,6 +33,7 @@ const BENCHMARKS = {
   nomad,
   trees,
   challengers,
+  evaluation,
   join: labelJoin,
   expressions,
   history,

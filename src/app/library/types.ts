@@ -126,6 +126,9 @@ export interface PipelineOptions {
 export interface Figures {
   examples: number;
   auc?: number;
+  averagePrecision?: number;
+  /** One entry for each share of `evaluation.top`. */
+  top?: { share: number; precision: number; recall: number; threshold: number }[];
   logloss?: number;
   rmse?: number;
   accuracy?: number;
@@ -151,12 +154,25 @@ export type PipelineEvent =
   /** With a bound in `guard`: predictions now come from the last good snapshot, or from the live model again. */
   | { type: 'held' | 'released'; reason: string };
 
-export interface Summary {
+/** The figures that `evaluation.baseline` and `evaluation.by` ask for. */
+export interface Breakdown {
+  /** The baseline's figures, and the model's on the same examples. Each difference is the model's minus the baseline's. */
+  baseline?: Figures & {
+    missing: number;
+    model: Figures;
+    difference?: { mean?: number; low?: number; high?: number };
+    aucDifference?: { mean?: number; low?: number; high?: number };
+  };
+  /** By column, and then by value. */
+  segments?: Record<string, Record<string, Figures>>;
+}
+
+export interface Summary extends Breakdown {
   examples: number;
   rejected: number;
   keys?: number;
   progressive?: Figures;
-  test?: Figures;
+  test?: Figures & Breakdown;
   /** Set if there are challengers. `difference` is a model's mean loss minus the champion's, with its interval. */
   champion?: string;
   models?: {

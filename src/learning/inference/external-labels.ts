@@ -6,6 +6,7 @@ import { columnAt, declaredRole, KIND_LISTS } from '../../records/features/colum
 import type { TimeUnit } from '../../records/key-time/values.js';
 import type { Declarations, Layout, ModelSpec } from '../../records/spec.js';
 import type { LearningConfig } from '../settings.js';
+import { columnsRevealingBaseline } from './baseline-columns.js';
 import { suppliedOf } from './computed-columns.js';
 
 /** The hooks of an extension whose source supplies the labels, so that the records have none. */
@@ -35,19 +36,36 @@ export function reservedColumns(config: LearningConfig, layout: Layout): string[
   return externalLabelsOf(config)?.reservedColumns(layout) ?? [];
 }
 
+/** Returns the folded names of the columns that the settings ask for as features. */
+export function namedFeatures({ input }: LearningConfig, layout: Layout): Set<string> {
+  const chosen = KIND_LISTS.flatMap(([list]) => (list === 'ignore' ? (input.only ?? []) : input[list]));
+  return new Set(chosen.map((name) => foldName(columnAt(layout, name))));
+}
+
+/** Names the baseline of the settings in the declarations, in place of any earlier one. */
+export function withBaseline(
+  { baseline: _, ...declared }: Declarations,
+  config: LearningConfig,
+  layout: Layout,
+): Declarations {
+  const chosen = config.evaluation?.baseline;
+  return chosen === undefined ? declared : { ...declared, baseline: columnAt(layout, chosen) };
+}
+
 /**
  * Returns the spec's declarations with the reserved columns ignored, except those that the current settings name as
- * features. The columns that would give a derived label away are ignored too.
+ * features. The columns that would give a derived label away are ignored too, as are the baseline and those that
+ * would give it away.
  */
 export function withReservedIgnored(
-  { declared, columns, layout, feed }: Pick<ModelSpec, 'declared' | 'columns' | 'layout' | 'feed'>,
+  { declared: chosen, columns, layout, feed }: Pick<ModelSpec, 'declared' | 'columns' | 'layout' | 'feed'>,
   config: LearningConfig,
 ): Declarations {
   const { input } = config;
   // `feed` is the stored layout of the model's Kafka records.
   const sourceLayout: Layout = input.columns ? { format: 'csv', columns: input.columns } : (feed ?? layout);
-  const chosen = KIND_LISTS.flatMap(([list]) => (list === 'ignore' ? (input.only ?? []) : input[list]));
-  const named = new Set(chosen.map((name) => foldName(columnAt(sourceLayout, name))));
+  const declared = withBaseline(chosen, config, sourceLayout);
+  const named = namedFeatures(config, sourceLayout);
   const ignore = [...declared.ignore];
   for (const name of reservedColumns(config, sourceLayout)) {
     const stored = columns.find((column) => foldName(column.name) === foldName(name));
@@ -55,6 +73,10 @@ export function withReservedIgnored(
     if (role === 'ignored' || role === 'id' || named.has(foldName(name))) continue;
     ignore.push(stored?.name ?? name);
   }
-  const revealing = revealingColumns({ declared, supplied: suppliedOf(config) });
+  const computation = { declared, supplied: suppliedOf(config) };
+  const ofBaseline = declared.baseline === undefined ? [] : [declared.baseline];
+  const revealing = [
+    ...new Set([...revealingColumns(computation), ...ofBaseline, ...columnsRevealingBaseline(computation, named)]),
+  ];
   return { ...declared, ignore: [...ignore, ...revealing.filter((name) => !ignore.includes(name))] };
 }

@@ -7,6 +7,7 @@ import type { Part, Pull, Pulled, Push, Pushed } from '../rpc/generated/shard.js
 import type { Outbox } from '../rpc/outbox.js';
 import type { KeyStore } from '../table/key-store.js';
 import { PushSum, type PushVectors } from '../table/push-sum.js';
+import { type AnnotatedBatch, checkedAnnotations } from './breakdown.js';
 import { checkedMoves, pushWithMoves } from './moves.js';
 import type { ShardModel } from './shard-model.js';
 import type { ShardState } from './state.js';
@@ -34,6 +35,7 @@ export interface CheckedPush {
   connection: ShardConnection;
   /** One for each model. */
   updates: ModelUpdate[];
+  annotated: AnnotatedBatch[];
   result?: Pushed | Refused;
 }
 
@@ -72,7 +74,7 @@ export function checkedPush(push: Push, connection: ShardConnection, state: Shar
     const moves = checkedMoves(part.moves, checked.counts.length, store.shape);
     return { ...checked, moves, blend, examples: part.examples ?? 0, names: checkedNames(part.names, state) };
   });
-  return { push, connection, updates };
+  return { push, connection, updates, annotated: checkedAnnotations(push) };
 }
 
 /** Sums of floats depend on their order, so a round's pushes are added in the order of their rows, not of arrival. */
@@ -198,6 +200,7 @@ export class PullPushProcessor {
     recordInModels(item, state);
     const { scores, examples } = item.updates[state.models.indexOf(state.champion)];
     state.settling.observe(scores, examples);
+    state.breakdown?.add(scores, item.annotated);
     state.applied.add(push.ranges);
     if (push.laterColumns) state.laterColumns.addAll(push.laterColumns.names);
     state.examples += push.examples;

@@ -3,6 +3,7 @@
 export { indexKeys, sortKeys } from './key-index';
 export {
   actives,
+  baselineSpans,
   buckets,
   distinct,
   end,

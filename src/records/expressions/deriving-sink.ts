@@ -183,7 +183,7 @@ export class DerivingSink implements RecordSink {
     const used = definitions.all
       .filter((definition) => definitions.named(definition.name) === definition)
       .map((definition) => ({ definition, column: this.sink.column(definition.name) }))
-      .filter(({ column }) => !unused.includes(column.role));
+      .filter(({ column }) => !unused.includes(column.role) || (column.isBaseline && this.purpose === 'learn'));
     const columns = used.map(({ definition }) => definition);
     if (!this.program || columns.some((definition) => !this.program.slotOf(definition)))
       this.program = new Program(this.spec, definitions, { filter, columns, expressions, section });
@@ -201,7 +201,7 @@ export class DerivingSink implements RecordSink {
       !Number.isInteger(value)
     )
       sink.fraction(column, value);
-    else if (typeof value === 'boolean' && column.role === 'category')
+    else if (typeof value === 'boolean' && column.role === 'category' && !column.isBaseline)
       sink.feature(column, BOOLEANS, value ? 0 : 4, value ? 4 : 9, 1);
     else this.writeCells(column, value, definition.setting);
   }

@@ -25,6 +25,8 @@ export class Column implements Key {
   isUnderReview = false;
   /** Set if a value that does not fit the column's kind is a category, and does not make a bad record. */
   isLenient = false;
+  /** Set if the column holds the scores of `evaluation.baseline`. */
+  isBaseline = false;
 
   constructor(
     readonly name: string,
@@ -177,6 +179,7 @@ export class ColumnCatalog {
     const chosen = declaredRole(declared, name, fold);
     const role = roleOf(declared, { ...inferred, name }, fold);
     column.role = isNamespace && role !== 'ignored' ? 'category' : role;
+    column.isBaseline = declared.baseline !== undefined && fold(declared.baseline) === identity;
     if (inferred?.review) {
       // The values of a column that the user has named could only give it a scaling or a date order.
       const isDecided =

@@ -3,6 +3,7 @@ import { quote } from '../../base/errors.js';
 import { Rejection } from '../rejection.js';
 import type { InferredColumn, ModelSpec } from '../spec.js';
 import { plainAmount } from './amounts.js';
+import { readBaseline } from './baseline.js';
 import { type Column, ColumnCatalog } from './columns.js';
 import { clampValue, FeatureWriter } from './feature-writer.js';
 import { readsValuesByColumn } from './hash.js';
@@ -64,6 +65,8 @@ export class Encoder implements RecordSink {
   ) {
     this.rows = new Rows();
     this.learning = purpose === 'learn';
+    if (this.learning && spec.declared.baseline !== undefined)
+      this.rows.baselines = new Float64Array(this.rows.labels.length);
     this.catalog = new ColumnCatalog(spec);
     this.labels = new LabelReader(spec.loss, spec.declared, spec.classes, readsValuesByColumn(spec));
     this.missingLabels = new MissingValues(spec.declared.missing);
@@ -86,6 +89,7 @@ export class Encoder implements RecordSink {
     rows.labels[rows.count] = Number.NaN;
     rows.weights[rows.count] = 1;
     rows.offsets[rows.count] = 0;
+    if (rows.baselines) rows.baselines[rows.count] = Number.NaN;
     if (rows.ids.size > 0) rows.ids.delete(rows.count);
     this.writer.begin();
     this.values.begin();
@@ -119,6 +123,7 @@ export class Encoder implements RecordSink {
 
   cell(column: Column, bytes: Bytes, start: number, end: number): void {
     const first = this.rows.size;
+    if (column.isBaseline) this.baseline(readBaseline(bytes, start, end, this.values.missing));
     if (column.role === 'category') {
       const name = this.values.addCategory(column, bytes, start, end);
       this.scanner?.rememberSpelling(column, bytes, start, end, name);
@@ -129,10 +134,12 @@ export class Encoder implements RecordSink {
   }
 
   fraction(column: Column, value: number): void {
+    if (column.isBaseline) this.baseline(value);
     this.values.quantity(column, value);
   }
 
   feature(namespace: Column, bytes: Bytes, start: number, end: number, value: number): void {
+    if (namespace.isBaseline) this.baseline(value);
     if (value === 0) return;
     const first = this.rows.size;
     if (namespace.role !== 'ignored')
@@ -157,6 +164,11 @@ export class Encoder implements RecordSink {
 
   offset(value: number): void {
     this.rows.offsets[this.rows.count] = clampValue(value);
+  }
+
+  private baseline(score: number): void {
+    const { baselines, count } = this.rows;
+    if (baselines) baselines[count] = score;
   }
 
   /** Only finished rows get here, so a rejected record cannot make a column known. */

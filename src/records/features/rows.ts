@@ -10,6 +10,8 @@ export class Rows {
   readonly labels: Float64Array;
   readonly weights: Float32Array;
   readonly offsets: Float32Array;
+  /** The baseline's score for each row, or NaN. Absent unless there is a baseline and labels are read. */
+  baselines: Float64Array | undefined;
   /** Which record of the batch each row came from. */
   readonly records: Int32Array;
   /** Ids and tags, by row; most batches have none. */

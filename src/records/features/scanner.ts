@@ -2,6 +2,7 @@ import { Bytes, copyBytes } from '../../base/bytes.js';
 import { MAX_NODES, NODE_BYTES } from '../kernel.js';
 import { supports } from '../model-input.js';
 import type { ModelSpec, Spelling } from '../spec.js';
+import { readBaseline } from './baseline.js';
 import { BOOLEAN_PAIRS, isBooleanPair } from './categories.js';
 import { type Column, hasSteps } from './columns.js';
 import type { MissingValues } from './missing.js';
@@ -21,6 +22,7 @@ const PREFIX = 4;
 const LABEL = 1;
 const SKIPPED = 2;
 const WHOLE_NUMBER = 3;
+const BASELINE = 15;
 /**
  * A category whose column has a spelling has 16 times the spelling's index here as its role. The cache of spellings has
  * that role in its keys, since the columns share the cache.
@@ -73,6 +75,7 @@ export class Scanner {
   private readonly recordStarts: Int32Array;
   private readonly recordEnds: Int32Array;
   private readonly spellings: Uint8Array;
+  private readonly baselineSpans: Int32Array;
   private labels = new Set<string>();
   private hasSpellings = false;
   private spanCount = 0;
@@ -85,7 +88,7 @@ export class Scanner {
 
   constructor(
     private readonly rows: Rows,
-    missing: MissingValues,
+    private readonly missing: MissingValues,
     private readonly spec: ModelSpec,
     private readonly readsLabels: boolean,
   ) {
@@ -100,6 +103,7 @@ export class Scanner {
     this.labelValues = kernel.view(Float64Array, 'knownLabels');
     this.recordStarts = kernel.view(Int32Array, 'recordStarts');
     this.recordEnds = kernel.view(Int32Array, 'recordEnds');
+    this.baselineSpans = kernel.view(Int32Array, 'baselineSpans');
     kernel.view(Int32Array, 'missingLengths').set(missing.lengths);
   }
 
@@ -187,6 +191,7 @@ export class Scanner {
       Number(spec.bias),
       Number(this.readsLabels),
     );
+    if (rows.baselines) this.readBaselines(rows.baselines, rows.count, rows.count + next - first);
     rows.count += next - first;
     this.wasLeftToReader = true;
     const hasFailed = next === first && next < this.count;
@@ -233,10 +238,17 @@ export class Scanner {
     const { role, crossTerms, isNew } = column;
     // The encoder must see the values of a new column, in order to track it.
     if (isNew) return undefined;
+    if (column.isBaseline && this.rows.baselines) return role === 'ignored' ? BASELINE : undefined;
     if (role === 'category') return crossTerms.length === 0 ? categoryRole(column) : undefined;
     if (role === 'label') return this.readsLabels ? LABEL : SKIPPED;
     if (role === 'number') return this.holdsPlainCodes(column) ? WHOLE_NUMBER : undefined;
     return role === 'ignored' ? SKIPPED : undefined;
+  }
+
+  private readBaselines(baselines: Float64Array, firstRow: number, endRow: number): void {
+    const { input, baselineSpans: spans, missing } = this;
+    for (let row = firstRow; row < endRow; row++)
+      baselines[row] = readBaseline(input, spans[2 * row], spans[2 * row + 1], missing);
   }
 
   private holdsPlainCodes({ reading, crossTerms }: Column): boolean {

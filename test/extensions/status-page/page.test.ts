@@ -16,7 +16,7 @@ test('the page follows a trainer from before its data to its end, behind a token
     input: { format: 'json', label: 'click', ignore: ['at'] },
     training: { workers: 1, batchSize: 100, slowStart: false },
     shards: 2,
-    evaluation: { by: 'ad', time: 'at' },
+    evaluation: { baseline: 'old', top: [0.1], by: 'ad', time: 'at' },
     http: { listen: '127.0.0.1:0' },
     admin: { listen: '127.0.0.1:0' },
     serving: { token: TOKEN },
@@ -46,6 +46,7 @@ test('the page follows a trainer from before its data to its end, behind a token
       ad,
       site: at % 2 ? `s${at % 5}` : null,
       at: Date.now() - 90_000,
+      old: (1 + (at % 9)) / 10,
     });
   });
   trainer.child.stdin.write(`${[...rows, `{"click": ${OVERRIDE}${MARKUP}}`].join('\n')}\n`);
@@ -58,7 +59,8 @@ test('the page follows a trainer from before its data to its end, behind a token
   await page.shows('#tiles').toContain(status.cluster.rolling.auc.toFixed(4));
   expect(Number.parseInt(await page.getAttribute('#first canvas', 'aria-label'), 10)).toBeGreaterThanOrEqual(3);
   expect(await page.cards()).toEqual([
-    ...['Rolling AUC', 'Rolling log loss', 'ROC curve', 'Calibration', 'Throughput', 'Lag', 'Strongest features'],
+    ...['Rolling AUC', 'Rolling log loss', 'Against old', 'ROC curve', 'Precision and recall', 'Calibration'],
+    ...['The highest scores', 'Throughput', 'Lag', 'Strongest features'],
     ...['Try a prediction', 'Shards', 'Missing values', 'By ad', 'Latest rejected records'],
   ]);
   const colouredPixels = await page.$$eval('canvas:visible', (canvases) =>
@@ -74,6 +76,7 @@ test('the page follows a trainer from before its data to its end, behind a token
   await page.shows('#rejected code').toBe(`{"click": \\u202e${MARKUP}}`);
   expect((await page.innerText('body')) + trainer.stderr).not.toContain(OVERRIDE);
   await page.shows('#slices').toContain(MARKUP);
+  await page.shows('#baseline').toMatch(/All examples.*better The model’s log loss minus the baseline’s is -/s);
   await page.shows('#missing tbody').toMatch(/^site\s+[45]\d(\.\d)?%$/);
 
   const record = JSON.stringify({ ad: MARKUP, site: 's1' });
