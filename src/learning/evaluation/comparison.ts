@@ -42,20 +42,23 @@ const BETS = Array.from({ length: 64 }, (_, index) => 2 ** (15 - index));
  */
 export class LossComparison {
   private readonly sums: SavedComparison;
+  /**
+   * Some losses change by no more than the margin does, whatever the label. For other losses, the largest difference
+   * seen so far is the bound.
+   */
+  private readonly isBoundedByMargin: boolean;
 
   constructor(
     private readonly loss: Loss,
     saved?: SavedComparison,
   ) {
     this.sums = { examples: 0, unpaired: 0, weight: 0, sum: 0, squares: 0, reach: 0, heaviest: 0, ...saved };
+    this.isBoundedByMargin = loss === 'logistic' || loss === 'hinge';
   }
 
   /** Adds the two models' scores for the same rows. */
   add(candidate: Float32Array, champion: Float32Array): void {
     const { loss, sums } = this;
-    // These losses change by no more than the margin does, whatever the label. For other losses, the largest difference
-    // seen so far is the bound.
-    const isBoundedByMargin = loss === 'logistic' || loss === 'hinge';
     for (let at = 0; at < champion.length; at += SCORE_WIDTH) {
       const candidateLabel = candidate[at + 1];
       const championLabel = champion[at + 1];
@@ -63,16 +66,28 @@ export class LossComparison {
         if (Number.isNaN(candidateLabel) !== Number.isNaN(championLabel)) sums.unpaired++;
         continue;
       }
-      const weight = champion[at + 2];
       const difference = lossOf(loss, candidate[at], candidateLabel) - lossOf(loss, champion[at], championLabel);
-      const reach = Math.abs(isBoundedByMargin ? candidate[at] - champion[at] : difference);
-      sums.examples++;
-      sums.weight += weight;
-      sums.sum += weight * difference;
-      sums.squares += (weight * difference) ** 2;
-      if (reach > sums.reach) sums.reach = reach;
-      if (weight > sums.heaviest) sums.heaviest = weight;
+      this.addPair(difference, candidate[at] - champion[at], champion[at + 2]);
     }
+  }
+
+  /** Adds one example, given the differences between the two models' losses and between their margins. */
+  addPair(difference: number, marginDifference: number, weight: number): void {
+    const { sums } = this;
+    const reach = Math.abs(this.isBoundedByMargin ? marginDifference : difference);
+    sums.examples++;
+    sums.weight += weight;
+    sums.sum += weight * difference;
+    sums.squares += weight * difference * (weight * difference);
+    if (reach > sums.reach) sums.reach = reach;
+    if (weight > sums.heaviest) sums.heaviest = weight;
+  }
+
+  merge({ sums: other }: LossComparison): void {
+    const { sums } = this;
+    for (const field of ['examples', 'unpaired', 'weight', 'sum', 'squares'] as const) sums[field] += other[field];
+    sums.reach = Math.max(sums.reach, other.reach);
+    sums.heaviest = Math.max(sums.heaviest, other.heaviest);
   }
 
   /** `risk` is the probability that any interval ever misses the true mean. */
