@@ -159,7 +159,7 @@ export class Trainer extends BaseRun {
     await columns.begin(signal);
     await assignments.learn();
     live.begin(spec.loss, decoders);
-    if (hasListeners && !this.data) this.data = new DataWatch(spec, config.evaluation);
+    if (hasListeners && !this.data) this.data = new DataWatch();
     return spec;
   }
 

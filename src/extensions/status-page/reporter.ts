@@ -65,7 +65,7 @@ function isStale({ learning, lastExampleAt }: Health): boolean {
 }
 
 function describeTrainer(view: PipelineView, loss: Loss | undefined): TrainerReport {
-  const { totals, data, rejections, solver, source } = view;
+  const { totals, rejections, solver, source } = view;
   return {
     readsTopic: source?.lag !== undefined,
     examples: totals.examples,

@@ -18,10 +18,7 @@ const MIN_SHARE = 1 / 16;
 const RECORDS_PER_REREAD = 128;
 /** For each reread record, a shard checks this many of its strongest keys. */
 const KEYS_PER_REREAD = 16;
-/**
- * Larger input is measured for missing rates and event times only this often, so that the cost does not grow with the
- * rate.
- */
+/** Larger input is measured for event times only this often, so that the cost does not grow with the rate. */
 const WATCH_EVERY_MS = 40;
 
 export interface ProfilePlanOptions {
@@ -51,14 +48,10 @@ function namesRequest(options: ProfilePlanOptions, batch: Batch, size: number): 
   return { keys: KEYS_PER_REREAD * records, records };
 }
 
-function watchRequest(
-  { config, source }: ProfilePlanOptions,
-  { ranges }: Batch,
-  weight: number,
-): ProfileRequest['watch'] {
+function watchRequest({ config, source }: ProfilePlanOptions, { ranges }: Batch): ProfileRequest['watch'] {
   const { time } = config.evaluation;
   const times = ranges.flatMap(({ partition, start }) => source.timeAt?.(partition, offsetOf(start)) ?? []);
-  return { weight, time, eventTime: times.length > 0 ? Math.min(...times) : undefined };
+  return { time, eventTime: times.length > 0 ? Math.min(...times) : undefined };
 }
 
 /**
@@ -69,17 +62,14 @@ export function createProfilePlan(
 ): ((batch: Batch) => ProfileRequest | undefined) | undefined {
   if (!options.wantsNames && !options.wantsMetrics) return undefined;
   let watchedAt = -Infinity;
-  let unwatched = 0;
   return (batch) => {
     if (batch.count === 0) return undefined;
     const size = inputSize(options, batch);
     const names = options.wantsNames ? namesRequest(options, batch, size) : undefined;
     if (!options.wantsMetrics || batch.epoch > 0 || batch.isReplay) return names && { names };
-    unwatched += batch.count;
     if (size > SMALL_INPUT && performance.now() - watchedAt < WATCH_EVERY_MS) return names && { names };
-    const watch = watchRequest(options, batch, unwatched / batch.count);
+    const watch = watchRequest(options, batch);
     watchedAt = performance.now();
-    unwatched = 0;
     return { names, watch };
   };
 }

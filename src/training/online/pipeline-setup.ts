@@ -21,7 +21,8 @@ function profilePlanOf({
     config,
     source,
     wantsMetrics: hasListeners,
-    wantsNames: config.model.names > 0 && (hasListeners || modelOutlivesRun(config, options)),
+    wantsNames:
+      config.model.names > 0 && (hasListeners || Boolean(options.report) || modelOutlivesRun(config, options)),
     shardCount: cluster.shards.length,
     learned: () => Math.max(view.totals.examples, cluster.statuses[0]?.examples ?? 0),
   });

@@ -15,35 +15,27 @@ export interface ProfileRequest {
    * them.
    */
   names?: { keys: number; records: number };
-  /** Requests missing rates and an event time: from the column `time`, or else the source's own `eventTime`. */
+  /** Requests an event time: from the column `time`, or else the source's own `eventTime`. */
   watch?: {
     time?: string;
     eventTime?: number;
-    /** The number of rows that each row of this batch represents, since only some batches are measured. */
-    weight: number;
   };
 }
 
 export interface Findings {
-  /** The number of rows by which these findings advance the rolling window. */
-  rows: number;
-  /** For each of `watchedColumns`, the estimated rows without a value, out of the `rows` that the batch represents. */
-  missing?: { rows: number; counts: Float32Array };
   /** Epoch milliseconds. */
   eventTime?: number;
 }
 
 const MAX_WATCHED_COLUMNS = 500;
-const ROWS_FOR_MISSING = 64;
 const ROWS_FOR_TIME = 3;
 const TIME_EVERY_MS = 100;
 
-/** Visits one random row in each of at most `maxRows` equal intervals. Returns the rows that each visit represents. */
-function sampleRows(count: number, maxRows: number, visit: (row: number) => void): number {
+/** Visits one random row in each of at most `maxRows` equal intervals. */
+function sampleRows(count: number, maxRows: number, visit: (row: number) => void): void {
   const stride = Math.max(1, count / maxRows);
   if (stride === 1) for (let row = 0; row < count; row++) visit(row);
   else for (let at = 0; at < maxRows; at++) visit(Math.floor((at + Math.random()) * stride));
-  return stride;
 }
 
 const columnIn = (spec: ModelSpec, name: string, catalog = new ColumnCatalog(spec)): Column =>
@@ -65,7 +57,6 @@ export class DataProfile {
   private namer: Namer | undefined;
   private times: CellReader | undefined;
   private timedAt = -Infinity;
-  private columns: { fields: Int32Array; indices: Map<number, number> } | undefined;
 
   constructor(
     private readonly spec: ModelSpec,
@@ -101,36 +92,8 @@ export class DataProfile {
 
   findings(request: ProfileRequest | undefined, records: Records, rows: Rows): Findings | undefined {
     if (rows.count === 0 || !request?.watch) return undefined;
-    const { time, eventTime, weight } = request.watch;
-    return {
-      rows: weight * rows.count,
-      missing: { rows: weight * rows.count, counts: this.countMissing(rows, weight) },
-      eventTime: time === undefined ? eventTime : this.readTime(time, records, rows),
-    };
-  }
-
-  private countMissing({ count, starts, fields }: Rows, weight: number): Float32Array {
-    if (!this.columns) {
-      const lows = watchedColumns(this.spec).map(({ low }) => low);
-      this.columns = { fields: Int32Array.from(lows), indices: new Map(lows.map((low, index) => [low, index])) };
-    }
-    const { fields: expected, indices } = this.columns;
-    const present = new Float32Array(expected.length);
-    const lastSeen = new Int32Array(expected.length).fill(-1);
-    let visits = 0;
-    const stride = sampleRows(count, ROWS_FOR_MISSING, (row) => {
-      for (let at = starts[row], next = 0; at < starts[row + 1]; at++) {
-        const field = fields[at];
-        // Most records have their columns in the same order, which saves the look-up.
-        const column = next < expected.length && expected[next] === field ? next : indices.get(field);
-        if (column === undefined || lastSeen[column] === visits) continue;
-        lastSeen[column] = visits;
-        present[column]++;
-        next = column + 1;
-      }
-      visits++;
-    });
-    return present.map((rows) => (visits - rows) * stride * weight);
+    const { time, eventTime } = request.watch;
+    return { eventTime: time === undefined ? eventTime : this.readTime(time, records, rows) };
   }
 
   /** Returns the median time of a few rows, so that one record with a wrong time has no effect. */

@@ -1,7 +1,7 @@
 import type { PageReport } from '../report.js';
-import { bar, type Content, code, element, fill, find, showCard, table } from './dom.js';
+import { type Content, code, element, fill, find, showCard, table } from './dom.js';
 import { drawBaseline, drawSegments, drawTop } from './evaluation.js';
-import { age, count, counted, dateTime, percent, size } from './format.js';
+import { age, count, counted, dateTime, size } from './format.js';
 import { drawFeatures, featuresMeaning } from './strongest.js';
 import { isRejectingNow, rejectedInAll } from './summary.js';
 
