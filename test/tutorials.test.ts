@@ -53,6 +53,6 @@ test('fraud with history', async () => {
 test('moving from Vowpal Wabbit', async (context) => {
   needs(context, 'vw');
   const output = await follow('vowpal-wabbit.md', { '127.0.0.1:9464': `127.0.0.1:${await freePort()}` });
-  expect(output).toMatch(/better/);
+  expect(output).toMatch(/^ +vw +10,000 +0\.5\d+ +0\.7\d+/m);
   expect(output).toMatch(/"predictions":\[0\.\d+\]/);
 });
