@@ -18,6 +18,7 @@ export const PROBLEM_TITLES = {
   settling: 'Changed features are settling',
   column_leaks: 'A column gives the label away',
   publishing_failing: 'Publishing failing',
+  decision_log_failing: 'Decision log failing',
   model_file_unusable: 'Model file unusable',
   paused: 'Paused',
   backfilling: 'Backfilling',

@@ -81,6 +81,15 @@ export class TopicWriter {
     }
   }
 
+  /** Creates the topic if it is missing, without writing to it. */
+  async create(): Promise<void> {
+    const { timeout, firstTimeout = timeout } = this.options;
+    const startedAt = Date.now();
+    const find = (): Promise<unknown> =>
+      this.findPartitions().catch((error: unknown) => Promise.reject(this.toOutage(error, startedAt)));
+    await retryOutages(find, { unreachable: Math.min(timeout, firstTimeout), unavailable: timeout }, this.log);
+  }
+
   async close(): Promise<void> {
     this.connections.close();
   }

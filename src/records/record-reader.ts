@@ -1,6 +1,7 @@
 import { isAscii } from 'node:buffer';
 import { Bytes, Scratch } from '../base/bytes.js';
 import { messageOf } from '../base/errors.js';
+import type { DecisionEntry } from './envelopes/decision-entry.js';
 import { envelopeKeptBy, type KeptEnvelope } from './envelopes/kept.js';
 import { startOfJson } from './envelopes/prefix.js';
 import { Unwrapper } from './envelopes/unwrapper.js';
@@ -93,7 +94,13 @@ export class RecordReader {
     this.reader = createReader(records.layout, this.sink, this.limits.depth);
     this.rawReader = this.decoders.filter && createReader(records.layout, this.raw, this.limits.depth);
     const kept = this.spec ? envelopeKeptBy(this.spec) : this.decoders.keptEnvelope;
-    this.unwrapper = this.reader instanceof JsonReader ? new Unwrapper(kept, this.limits.depth) : undefined;
+    const mayHaveEnvelopes = this.reader instanceof JsonReader || records.layout.isDecisionLog;
+    this.unwrapper = mayHaveEnvelopes ? new Unwrapper(kept, this.limits.depth) : undefined;
+  }
+
+  /** The entry of a decision log that held the latest row, if one did. */
+  get decision(): DecisionEntry | undefined {
+    return this.unwrapper?.decision;
   }
 
   /** Makes the next `open` create a new reader. */
@@ -160,6 +167,7 @@ export class RecordReader {
     const unwrapped = unwrapper?.unwrap(bytes, start, end);
     if (unwrapped === 'filtered' || unwrapped === 'blank') return unwrapped;
     if (unwrapped === 'opened') ({ bytes, start, end } = unwrapper as Unwrapper);
+    if (unwrapper?.decision) this.deriving?.takeLoggedValues(unwrapper.decision);
     const status = this.rawReader ? this.applyFilter(this.rawReader, records.layout, bytes, start, end) : 'row';
     if (status !== 'row') return status;
     if (!(this.reader as Reader).read(bytes, start, end)) return 'blank';

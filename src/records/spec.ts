@@ -12,6 +12,8 @@ export interface Layout {
   registered?: string[];
   /** Set if the records are text that the pipeline's schema or module must not decode, as a backfill's files may be. */
   isDecoded?: boolean;
+  /** Set if the records are inside the entries of a decision log. `format` is then that of the records. */
+  isDecisionLog?: boolean;
   /** This field and the following ones apply only to delimited text. */
   delimiter?: string;
   columns?: string[];

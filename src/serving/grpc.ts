@@ -47,7 +47,7 @@ interface WireRecord {
   fields?: Record<string, string>;
   raw?: Buffer;
 }
-type WireRequest = { context?: WireRecord; model?: string; decoded?: boolean } & Partial<
+type WireRequest = { context?: WireRecord; model?: string; decoded?: boolean; id?: string; top?: number } & Partial<
   Record<Query['noun'], WireRecord[]>
 >;
 
@@ -73,6 +73,8 @@ function queryOf(request: WireRequest): Query {
     form: request.decoded ? 'decoded' : undefined,
     binary: raws.length > 0 ? new Set(raws) : undefined,
     model: request.model || undefined,
+    id: request.id || undefined,
+    top: request.top || undefined,
     context: request.context && recordOf(request.context, 'context'),
   };
 }
@@ -91,6 +93,8 @@ function typedValues(values: Explanation['history'] = {}): object {
 /** A Protobuf field cannot be either a number or a map, so class probabilities go in a separate field. */
 function withClasses(reply: { predictions?: Prediction[]; explanations?: Explanation[] }): object {
   const { predictions, explanations } = reply;
+  // A cold start has no predictions, and a list of numbers cannot hold nulls.
+  if (predictions?.[0] === null) return { ...reply, predictions: [] };
   if (typeof predictions?.[0] === 'object')
     return { ...reply, predictions: [], classes: predictions.map((probabilities) => ({ probabilities })) };
   const split = ({ prediction, history, ...own }: Explanation): object => {

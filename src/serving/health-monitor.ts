@@ -39,6 +39,7 @@ export interface MonitoredProcess {
   trainer: MonitoredTrainer | undefined;
   /** Returns the problems of scoring a topic, in a process that only serves. A trainer's own problems include them. */
   scoringProblems(): Problem[];
+  choosingProblems?(): Problem[];
   isStopping(): boolean;
   /** Whether a prediction would be answered just now. */
   canAnswer(): boolean;
@@ -86,8 +87,9 @@ export class HealthMonitor {
     const { models, trainer, isStopping } = this.process;
     const trainerProblems = trainer?.problems() ?? this.process.scoringProblems();
     const modelProblems = (models.problems?.() ?? []).map((problem): Problem => {
-      // A new trainer is expected to have no model while it waits for its first records.
-      const isExpected = trainer !== undefined && !trainer.hasSeed && problem.code === 'no_model';
+      // A new trainer is expected to have no model while it waits for its first records, as is a server in a cold start.
+      const isNew = (trainer !== undefined && !trainer.hasSeed) || this.process.canAnswer();
+      const isExpected = isNew && problem.code === 'no_model';
       return isExpected ? { ...problem, severity: 'warning' } : problem;
     });
     // Both may report one fault, such as a missing shard. The more serious report is kept, or on a tie the trainer's.
@@ -99,6 +101,7 @@ export class HealthMonitor {
       ...(isStopping() ? [STOPPING] : []),
       ...trainerProblems.filter(({ code, severity }) => severity === 'error' || !isAnyError(modelProblems, code)),
       ...modelProblems.filter((problem) => !trainerWins(problem)),
+      ...(this.process.choosingProblems?.() ?? []),
     ].sort(bySeriousness);
     const now = new Date().toISOString();
     this.noticedAt = new Map(problems.map(({ code }) => [code, this.noticedAt.get(code) ?? now]));

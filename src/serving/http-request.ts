@@ -5,7 +5,7 @@ import { isNull, isString, itemsOf, membersOf, stringOf } from './json-spans.js'
 import { Refusal } from './refusal.js';
 
 export const TIMEOUT_HEADER = 'freshet-timeout-ms';
-const FIELDS = ['context', 'instances', 'candidates', 'model', 'form'];
+const FIELDS = ['context', 'instances', 'candidates', 'model', 'form', 'id', 'top'];
 const FORMS = ['raw', 'base64', 'decoded'] as const;
 const OPEN_BRACE = 123;
 const BASE64 = /^[\w+/-]*={0,2}$/;
@@ -21,6 +21,13 @@ function recordOf(value: Buffer, place: string, instance?: number): Buffer {
 function nameOf(value: Buffer): string {
   if (isString(value)) return stringOf(value, 'model');
   throw new Refusal('invalid', 'model: expected the name of a model, as a string.', undefined, 'model');
+}
+
+/** A number keeps the digits that it was written with. */
+function idOf(value: Buffer): string {
+  if (isString(value)) return stringOf(value, 'id');
+  if (/^-?\d+$/.test(value.toString())) return value.toString();
+  throw new Refusal('invalid', 'id: expected a string or a whole number.', undefined, 'id');
 }
 
 function formOf(value: Buffer): (typeof FORMS)[number] {
@@ -54,19 +61,23 @@ export function queryOf(body: Buffer, maxInstances: number): Query {
   let query: Query | undefined;
   let model: string | undefined;
   let form: (typeof FORMS)[number] | undefined;
+  let id: string | undefined;
+  let top: number | undefined;
   for (const { name, value } of membersOf(hasByteOrderMark ? body.subarray(3) : body, 'The body')) {
     // Many clients write null for a field that is not set.
     if (FIELDS.includes(name) && isNull(value)) continue;
     if (name === 'context' && !context) context = recordOf(value, name);
     else if (name === 'model' && model === undefined) model = nameOf(value);
     else if (name === 'form' && form === undefined) form = formOf(value);
+    else if (name === 'id' && id === undefined) id = idOf(value);
+    else if (name === 'top' && top === undefined) top = Number(value.toString());
     else if ((name === 'instances' || name === 'candidates') && !query) {
       const items = itemsOf(value, name, maxInstances);
       query = { noun: name, records: items.map((item, index) => recordOf(item, `${name}[${index}]`, index)) };
     } else throw new Refusal('invalid', `The field ${quote(name)} is not expected here. ${USAGE}`, undefined, name);
   }
   if (!query) throw new Refusal('invalid', `The body has no instances. ${USAGE}`, undefined, 'instances');
-  const whole = { ...query, context, model: model || undefined };
+  const whole = { ...query, context, id, top, model: model || undefined };
   return form === 'base64' ? decodeBase64(whole) : { ...whole, form };
 }
 

@@ -22,6 +22,9 @@ export interface Query {
   model?: string;
   /** The request's field that held the records, for messages. Candidates are ranked as well. */
   noun: 'instances' | 'candidates';
+  /** With candidates: the caller's name for this decision, and how many of them the ranking lists. */
+  id?: string;
+  top?: number;
   /** Whether the records are as on the topic, or as decoded. By default this is detected for each record. */
   form?: 'raw' | 'decoded';
   /** The records, and the context, that arrived as bytes. These are always treated as raw. */

@@ -74,6 +74,7 @@ export class ServingMetrics {
         Number(!state().missingShards?.includes(shard)),
       ]),
     );
+    service.chooser?.defineMetrics((...metric) => defineMetric(this.registry, ...metric));
   }
 
   /** Starts a transport's series at zero, so that the first failure shows in a rate. */

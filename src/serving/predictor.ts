@@ -4,7 +4,7 @@ import type { Prediction } from '../learning/model-batch.js';
 import type { Status } from '../parameter-server/rpc/generated/shard.js';
 import type { Records, Rejected } from '../records/parser.js';
 import type { ModelSpec } from '../records/spec.js';
-import type { ColumnSupplier } from './column-supplier.js';
+import type { ColumnSupplier, SuppliedRecords } from './column-supplier.js';
 import type { Recommender } from './recommender.js';
 
 /* The interface between transports and models. A transport never knows what type of model answers. */
@@ -42,6 +42,8 @@ export interface Scores<Result> {
   unknownFields: Map<number, string[]>;
   /** The shards whose weights were taken as zero. */
   missingShards: number[];
+  /** Returns the values of the supplied columns that a record was scored with, if they were looked up. */
+  suppliedOf?: SuppliedRecords['valuesOf'];
 }
 
 /** One version of one model. It takes one call at a time, and gives up at `deadline`, on `performance.now()`'s clock. */

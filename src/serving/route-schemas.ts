@@ -34,12 +34,20 @@ const queryOptions = {
     ),
 };
 
+const choiceOptions = {
+  id: z
+    .union([z.string(), z.int()])
+    .optional()
+    .describe('Names the decision in the log. The same id draws the same choice from the same model.'),
+  top: z.int().min(1).optional().describe('How many candidates the ranking lists; all by default'),
+};
+
 const query = named(
   'Request',
   z
     .xor([
       z.strictObject({ instances: z.array(record), ...queryOptions }),
-      z.strictObject({ candidates: z.array(record), ...queryOptions }),
+      z.strictObject({ candidates: z.array(record), ...queryOptions, ...choiceOptions }),
     ])
     .describe('The fields of the context are added to each record that lacks them. Candidates are also ranked.'),
 );
@@ -93,8 +101,15 @@ const answer = z.object({
 });
 
 const predictions = answer.extend({
-  predictions: z.array(prediction).describe('In the order of the request'),
-  ranking: z.array(z.int()).optional().describe('The indices of the candidates, the highest prediction first'),
+  predictions: z
+    .array(prediction.nullable())
+    .describe('In the order of the request. They are null for a choice that was made before any model.'),
+  ranking: z
+    .array(z.int())
+    .optional()
+    .describe('The indices of the candidates: the choice, and then the others, the highest prediction first'),
+  probability: z.number().optional().describe('The chance that the choice had. It is 1 unless the server explores.'),
+  id: z.string().optional().describe('The request’s id, or one that a server which explores or logs has made up'),
 });
 
 function itemList(score: string): z.ZodType {

@@ -7,6 +7,7 @@ import type { Log } from '../base/log.js';
 import { printable } from '../base/printable.js';
 import { readSecurity, type Security } from '../base/secrets.js';
 import { registryProblems } from '../records/schemas/lookup.js';
+import { type Chooser, openChooser } from './chooser.js';
 import { addCommandRoutes, COMMAND_ROUTE, type Commands } from './commands.js';
 import { describeHealth, HealthMonitor, type MonitoredTrainer } from './health-monitor.js';
 import { listenHttp } from './http-listener.js';
@@ -50,10 +51,11 @@ export class Server {
     private readonly config: ServerConfig,
     models: ModelSource,
     private readonly log: Log,
+    chooser: Chooser | undefined,
     private readonly trainer?: TrainerRoutes,
   ) {
     const { name, serving } = config;
-    const service = new PredictionService(models, serving, log, config.input);
+    const service = new PredictionService(models, serving, log, config.input, chooser);
     this.serving = { service, metrics: new ServingMetrics(name, service, !trainer), timeout: serving.timeout, log };
     this.security = readSecurity(serving.tls, serving.token, 'serving');
     this.monitor = new HealthMonitor({
@@ -61,6 +63,7 @@ export class Server {
       models,
       trainer: trainer?.view,
       scoringProblems: () => registryProblems([config.input]),
+      choosingProblems: () => chooser?.problems() ?? [],
       isStopping: () => this.isStopping,
       canAnswer: () => service.isReady,
     });
@@ -70,7 +73,7 @@ export class Server {
   static async start(config: ServerConfig, models: ModelSource, log: Log, trainer?: TrainerRoutes): Promise<Server> {
     let server: Server | undefined;
     try {
-      server = new Server(config, models, log, trainer);
+      server = new Server(config, models, log, await openChooser(config, log), trainer);
       await server.listen();
       return server;
     } catch (error) {
@@ -108,6 +111,7 @@ export class Server {
     // The listeners close in parallel, since gRPC and Kafka may each wait for their peers.
     await Promise.allSettled(this.listeners.map(async (listener) => listener.close()));
     this.monitor.close();
+    await service.chooser?.close();
     await service.models.close();
   }
 

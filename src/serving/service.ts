@@ -2,6 +2,7 @@ import type { Log } from '../base/log.js';
 import { sleep } from '../base/waiting.js';
 import type { InputConfig } from '../records/settings.js';
 import type { Layout } from '../records/spec.js';
+import { type Choice, type Chooser, checkChoiceOptions, type RankedCandidates } from './chooser.js';
 import { InstanceReader, type PreparedInstance, type Query, recordsOf } from './instances.js';
 import type { Explanation, ModelSource, Prediction, Predictor, Scores } from './predictor.js';
 import { RawRecordDecoder } from './raw-records.js';
@@ -32,12 +33,14 @@ export interface Scored<Result> {
   missingShards: number[];
   /** The fields that the model does not know, by record. */
   unknownFields: Map<number, string[]>;
+  predictor: RankedCandidates['predictor'];
+  /** For each record, a function that returns its supplied columns. It is empty if the model has none. */
+  supplied: (() => ReturnType<NonNullable<Scores<Result>['suppliedOf']>>)[];
 }
 
-export interface Answer<Result> extends Omit<Scored<Result>, 'results'> {
+export interface Answer<Result> extends Omit<Scored<Result>, 'results' | 'predictor' | 'supplied'>, Partial<Choice> {
+  /** In a cold start, each prediction is null. */
   results: Result[];
-  /** The indices of the candidates, the highest prediction first. */
-  ranking?: number[];
 }
 
 export interface Caller {
@@ -93,13 +96,19 @@ export class PredictionService {
     readonly limits: ServiceLimits,
     log: Log,
     input?: InputConfig,
+    readonly chooser?: Chooser,
   ) {
     this.raw = new RawRecordDecoder(input, log);
     this.unknownLog = new UnknownFieldLog(log);
   }
 
   get isReady(): boolean {
-    return !this.isDraining && this.current() !== undefined;
+    return !this.isDraining && (this.current() !== undefined || this.isColdStart);
+  }
+
+  /** Whether there is no model yet, so that choices are made without one. */
+  private get isColdStart(): boolean {
+    return this.chooser !== undefined && this.current() === undefined && this.chooser.isColdStart(this.models);
   }
 
   current(): Predictor | undefined {
@@ -140,22 +149,36 @@ export class PredictionService {
       const problem = `with the context in each they have more than ${MAX_EXPANSION * maxBodyBytes} bytes`;
       throw new Refusal('too_large', `${query.noun}: ${problem}. Send fewer, or raise serving.maxBodyBytes.`);
     }
+    checkChoiceOptions(query);
+    const isDecision = query.noun === 'candidates' && method === 'predict';
+    if (isDecision && this.isColdStart) return this.answerWithoutModel(query, caller) as Answer<Results[Name]>;
     const { spec } = this.models.current(query.model);
     const decoded = this.raw.mayApply(query, spec) ? await this.raw.decode(query, spec, caller.deadline) : query;
-    const answer = (await this.score(method, decoded, caller)) as Answer<Results[Name]>;
-    for (const result of answer.results) if (result instanceof Refusal) throw result;
-    if (query.noun === 'candidates' && method === 'predict') {
-      const predictions = answer.results as number[];
-      if (typeof predictions[0] === 'object')
-        throw new Refusal(
-          'invalid',
-          'candidates: a model of several classes has no one score to rank by. Send instances.',
-          undefined,
-          'candidates',
-        );
-      answer.ranking = [...predictions.keys()].sort((a, b) => predictions[b] - predictions[a]);
-    }
-    return answer;
+    const scored = await this.score(method, decoded, caller);
+    for (const result of scored.results) if (result instanceof Refusal) throw result;
+    const choice = isDecision ? this.choose(decoded, rankedBy(scored), caller) : undefined;
+    return Object.assign(scored, choice) as Answer<Results[Name]>;
+  }
+
+  private answerWithoutModel(query: Query, caller: Caller): Answer<unknown> {
+    return {
+      ...this.choose(query, undefined, caller),
+      model: (this.chooser as Chooser).name,
+      version: '0',
+      results: query.records.map(() => null),
+      ids: [],
+      missingShards: [],
+      unknownFields: new Map(),
+    };
+  }
+
+  private choose(query: Query, ranked: RankedCandidates | undefined, caller: Caller): Choice {
+    const { id, top, records } = query;
+    if (records.length === 0) return { id, ranking: [] };
+    // A choice that no caller receives must not be logged, as it would be learned as one that earned nothing.
+    if (this.chooser && caller.hasLeft?.()) throw lateRefusal();
+    const choice = this.chooser?.choose(query, ranked) ?? { id, ranking: ranked?.ranking ?? [], probability: 1 };
+    return top === undefined ? choice : { ...choice, ranking: choice.ranking.slice(0, top) };
   }
 
   /** Like `answer`, but without limits or decoding, and a rejected record does not fail the others. */
@@ -222,7 +245,16 @@ export class PredictionService {
     // The parser reads one layout at a time.
     const groups = new Map<Layout, RoundEntry[]>();
     const answers = jobs.map(
-      (): Scored<unknown> => ({ model, version, results: [], ids: [], missingShards, unknownFields: new Map() }),
+      (): Scored<unknown> => ({
+        model,
+        version,
+        predictor,
+        results: [],
+        ids: [],
+        supplied: [],
+        missingShards,
+        unknownFields: new Map(),
+      }),
     );
     for (const [jobIndex, { query }] of jobs.entries()) {
       const scored = answers[jobIndex];
@@ -245,12 +277,28 @@ export class PredictionService {
   }
 }
 
+function rankedBy({ predictor, results, supplied }: Scored<unknown>): RankedCandidates {
+  if (typeof results[0] === 'object')
+    throw new Refusal(
+      'invalid',
+      'candidates: a model of several classes has no one score to rank by. Send instances.',
+      undefined,
+      'candidates',
+    );
+  const predictions = results as number[];
+  const ranking = [...predictions.keys()].sort((a, b) => predictions[b] - predictions[a]);
+  const suppliedOf: RankedCandidates['suppliedOf'] = (candidate) => supplied[candidate]();
+  return { predictor, predictions, ranking, suppliedOf: supplied.length > 0 ? suppliedOf : undefined };
+}
+
 /** Copies each record's result, or its Refusal, into the answer of the request that the record came from. */
 function distributeScores(scores: Scores<unknown>, entries: RoundEntry[]): void {
   const problems = new Map(scores.rejected.map(({ record, message }) => [record, message]));
+  const { suppliedOf } = scores;
   for (const [record, { query, index, scored }] of entries.entries()) {
     const problem = problems.get(record) ?? 'it holds no record';
     scored.ids[index] = scores.ids.get(record);
+    if (suppliedOf) scored.supplied[index] = () => suppliedOf(record);
     const unknown = scores.unknownFields.get(record);
     if (unknown) scored.unknownFields.set(index, unknown);
     scored.results[index] =

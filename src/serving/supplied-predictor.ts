@@ -12,8 +12,8 @@ export function withSuppliedColumns(predictor: Predictor, supplierOf: () => Colu
       return supplierOf();
     },
     async predict(requests, deadline) {
-      const { records = requests } = await supply(requests);
-      return predictor.predict(records, deadline);
+      const { records = requests, valuesOf } = await supply(requests);
+      return { ...(await predictor.predict(records, deadline)), suppliedOf: valuesOf };
     },
     async explain(requests, deadline) {
       const { records = requests, valuesOf } = await supply(requests);

@@ -45,8 +45,9 @@ export async function answerRequest({ service, metrics }: TransportContext, requ
   }
   const answer = await service.answer(method, request.readQuery(), request);
   metrics.answered(transport, method, arrivedAt, answer);
-  const { results, ranking, model, version, missingShards } = answer;
+  const { results, id, ranking, probability, model, version, missingShards } = answer;
   const unknownFields = answer.unknownFields.size > 0 ? unknownFieldsOf(answer) : undefined;
   const name = method === 'predict' ? 'predictions' : 'explanations';
-  return { [name]: results, ranking, model, version, degraded: degradedBy(missingShards), unknownFields };
+  const degraded = degradedBy(missingShards);
+  return { [name]: results, ranking, probability, id, model, version, degraded, unknownFields };
 }

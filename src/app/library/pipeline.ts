@@ -4,6 +4,7 @@ import { plainLog, SILENT_LOG } from '../../base/log.js';
 import { checkOutput } from '../../base/storage/outputs.js';
 import { loadUserCode } from '../../learning/model-type.js';
 import { describeLocation } from '../../records/stream/source.js';
+import { openChooser } from '../../serving/chooser.js';
 import type { ModelSource } from '../../serving/predictor.js';
 import { Refusal } from '../../serving/refusal.js';
 import { PredictionService } from '../../serving/service.js';
@@ -40,13 +41,19 @@ export async function buildPipeline(
   const events = new Subject<PipelineEvent>();
   const stopping = new AbortController();
   let hasRun = false;
+  /** Whether a batch has been learned since the latest call. */
+  let hasLearnedSince = false;
   let live: { shards?: ModelSource; service: PredictionService } | undefined;
 
   async function service(): Promise<PredictionService> {
     if (!live)
       throw new Refusal('unavailable', 'The pipeline is not running. To predict after a run, load its model file.');
-    await live.shards?.refresh?.(false);
-    return live.service;
+    const { shards, service: current } = live;
+    // How much a chooser explores depends on the count of examples, which a fast source soon makes stale.
+    const asksAll = hasLearnedSince && current.chooser !== undefined;
+    hasLearnedSince = false;
+    await shards?.refresh?.(asksAll);
+    return current;
   }
 
   const run: Pipeline['run'] = async ({ out, test } = {}) => {
@@ -65,14 +72,16 @@ export async function buildPipeline(
         async started(model, urls) {
           // The library returns plain numbers, which cannot be marked as degraded.
           const strict = { ...config, serving: { ...config.serving, onMissingShard: 'fail' as const } };
+          const chooser = await openChooser(config, log);
           if ('cluster' in model) {
             const shards = await followShards(model, strict, log);
-            live = { shards, service: new PredictionService(shards, LIBRARY_LIMITS, log, config.input) };
-          } else live = { service: new PredictionService(model, LIBRARY_LIMITS, log, config.input) };
+            live = { shards, service: new PredictionService(shards, LIBRARY_LIMITS, log, config.input, chooser) };
+          } else live = { service: new PredictionService(model, LIBRARY_LIMITS, log, config.input, chooser) };
           if (urls) events.next({ type: 'listening', ...urls });
         },
         learned() {
           const { totals } = running;
+          hasLearnedSince = true;
           if (events.observed)
             events.next({ type: 'learned', examples: totals.examples, rolling: totals.quality()?.rolling });
         },
@@ -83,7 +92,7 @@ export async function buildPipeline(
         async ending() {
           const ended = live;
           live = undefined;
-          await ended?.shards?.close();
+          await Promise.all([ended?.shards?.close(), ended?.service.chooser?.close()]);
         },
       },
     });

@@ -58,6 +58,27 @@ export interface PredictOptions {
   form?: 'raw' | 'decoded';
 }
 
+export interface ChooseOptions extends PredictOptions {
+  /** Names the decision in the log. The same id draws the same choice from the same model. */
+  id?: Id;
+  /** How many candidates the ranking lists. The default is all. */
+  top?: number;
+}
+
+export interface Decision {
+  /** The indices of the candidates: the choice, and then the others, the highest prediction first. */
+  ranking: number[];
+  /** The chance that the choice had. It is 1 without `serving.explore`, and absent without candidates. */
+  probability?: number;
+  /** The given id. With `serving.explore` or `serving.log`, one is made up if none is given. */
+  id?: string;
+  /** In the order of the candidates. They are null for a choice that was made before any model. */
+  predictions: (Prediction | null)[];
+  model: string;
+  version: string;
+  unknownFields: string[];
+}
+
 /** One result for each instance, in order. */
 export type Answers<Result> = Result[] & {
   /** Fields of the instances that the model does not know, and that add nothing to the scores. */
@@ -67,6 +88,8 @@ export type Answers<Result> = Result[] & {
 export interface Predicting<Result = Prediction> {
   /** The fields of `context` are added to each instance that lacks them. An instance with no known field fails the call. */
   predict(instances: readonly Instance[], context?: Instance, options?: PredictOptions): Promise<Answers<Result>>;
+  /** Chooses one of the candidates, and explores and logs as the `serving` settings say. */
+  choose(candidates: readonly Instance[], context?: Instance, options?: ChooseOptions): Promise<Decision>;
   /** Returns each feature's contribution, for up to 100 instances. */
   explain(
     instances: readonly Instance[],
@@ -84,7 +107,7 @@ export interface Model<Result = Prediction> extends Predicting<Result> {
   readonly version: string;
   /** Time since the file in use was written. */
   readonly ageSeconds: number;
-  /** Stops watching the file. */
+  /** Stops watching the file, and flushes the decision log. */
   close(): Promise<void>;
 }
 
@@ -101,6 +124,8 @@ export interface ModelOptions {
   module?: string;
   /** How raw records are decoded, as under `input` in a pipeline: `module`, or `schema` and `registry`. */
   input?: Record<string, unknown>;
+  /** How `choose` explores and logs, as under `serving` in a pipeline. */
+  serving?: { explore?: Record<string, unknown>; log?: Record<string, unknown> };
   log?: Logger;
 }
 

@@ -92,10 +92,14 @@ const source = z
     `expected exactly one of ${connectorChoice}`,
   );
 
+const servingKeys = Object.assign({}, ...componentSettings.map((settings) => settings.servingKeys));
+const serving = coreSections.serving.unwrap().extend(servingKeys).prefault({});
+
 export const pipelineSchema = z.strictObject({
   source: source.describe(`Where the examples come from. Give exactly one of ${connectorChoice}`),
   model: model.schema.prefault({}).describe('What is learned; see [models](models.md) and [learning](learning.md)'),
   ...coreSections,
+  serving: serving.describe(coreSections.serving.description as string),
   ...Object.assign({}, ...componentSettings.map((settings) => settings.sections?.(model))),
 }) as z.ZodType as z.ZodType<PipelineConfig>;
 

@@ -149,10 +149,12 @@ export class EventReader {
 
   /** A record that is only scored may leave its time out, and is then scored as of now. */
   private timeIn(values: Value[]): number | undefined {
-    if (!this.time) return undefined;
+    const { decisionTime } = this.reader;
+    if (!this.time) return decisionTime;
     const { at, place, read } = this.time;
     const value = values[at];
     if (value !== null) return convert(read, value, place);
+    if (decisionTime !== undefined) return decisionTime;
     if (this.purpose !== 'learn') return Date.now();
     throw malformed(`${place} has no value; send the event's time, or correct history.time`);
   }

@@ -31,8 +31,11 @@ export function refusalOfExpressions(
   const later = computedNames(spec);
   const check = { names, isStrict: isStrict || !mayGrow, mayGrow, declared };
   const knownBefore = (declared.knownBefore ?? []).map((name) => ({ setting: 'input.knownBefore', name }));
+  // The entries of a decision log have the time that their records lack.
+  const provided = sample.layout.isDecisionLog ? `${spec.supplied?.section}.time` : undefined;
+  const inputs = inputsNamedIn(spec).filter(({ setting }) => setting !== provided);
   const misspelt = [
-    ...misspeltNames(inputsNamedIn(spec), { ...check, later }),
+    ...misspeltNames(inputs, { ...check, later }),
     ...misspeltNames(knownBefore, { ...check, names: [...names, ...later] }),
   ];
   return names.length > 0 && misspelt.length > 0 ? misspelt.join('\n') : refusalOfLabelReaders(spec);

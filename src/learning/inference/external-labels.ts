@@ -1,5 +1,6 @@
 import type { Component } from '../../base/components.js';
 import { componentsOf } from '../../base/components.js';
+import { DECISION_KEY } from '../../records/envelopes/decision-entry.js';
 import { revealingColumns } from '../../records/expressions/label-inputs.js';
 import { foldName } from '../../records/features/column-names.js';
 import { columnAt, declaredRole, KIND_LISTS } from '../../records/features/columns.js';
@@ -32,7 +33,9 @@ export function externalLabelsOf(config: LearningConfig): ExternalLabels | undef
 }
 
 export function reservedColumns(config: LearningConfig, layout: Layout): string[] {
-  return externalLabelsOf(config)?.reservedColumns(layout) ?? [];
+  const reserved = externalLabelsOf(config)?.reservedColumns(layout) ?? [];
+  // In a decision log that key is the entry's, so a candidate's own column of the same name is a feature.
+  return layout.isDecisionLog ? reserved.filter((name) => foldName(name) !== DECISION_KEY) : reserved;
 }
 
 /**

@@ -3,6 +3,7 @@ import { endOfValue, walkMembers } from '../formats/json-walk.js';
 import { NameBytes, skipSpaces, trimEnd } from '../formats/reader.js';
 import { malformed, Rejection } from '../rejection.js';
 import { type Conversion, conversionFor, expectedInEnvelope, parseJson } from './connect-types.js';
+import { type DecisionEntry, parseEntryJson, readDecisionEntry } from './decision-entry.js';
 import type { KeptEnvelope } from './kept.js';
 
 const QUOTE = 34;
@@ -17,6 +18,7 @@ const NULL = spelling('null');
 /** A producer may have sorted the keys, which puts the second of each pair first. */
 const CONNECT_KEYS = [spelling('"schema"'), spelling('"payload"')];
 const DEBEZIUM_KEYS = [spelling('"before"'), spelling('"after"')];
+const DECISION_KEY = spelling('"_freshet"');
 const CHANGE_EVENT_FIELDS = new Set(['before', 'after', 'source', 'op', 'ts_ms', 'ts_us', 'ts_ns', 'transaction']);
 /** How JsonConverter writes an envelope, up to its schema and between its schema and its payload. */
 const BEFORE_SCHEMA = spelling('{"schema":');
@@ -30,11 +32,11 @@ interface KnownSchema {
 /** Whether an envelope was found. A tombstone or a deletion is `filtered`, and what is no message at all is `blank`. */
 export type Unwrapped = 'plain' | 'opened' | 'filtered' | 'blank';
 
-/** Rules out most plain records by two letters of their first key: those of "schema", "payload", "before" or "after". */
+/** Rules out most plain records by two letters of their first key: "schema", "payload", "before", "after", "_freshet". */
 export function mayBeWrapped(data: Buffer, start: number): boolean {
   if (data[start] !== OPEN_OBJECT || data[start + 1] !== QUOTE) return true;
   const letters = (data[start + 2] << 8) | data[start + 3];
-  return letters === 0x7363 || letters === 0x7061 || letters === 0x6265 || letters === 0x6166;
+  return letters === 0x7363 || letters === 0x7061 || letters === 0x6265 || letters === 0x6166 || letters === 0x5f66;
 }
 
 /** Returns the members of an object, or undefined if it is not valid. The JSON reader then names the fault. */
@@ -52,13 +54,16 @@ function membersOf(object: Buffer): Map<string, Buffer> | undefined {
 }
 
 /**
- * Finds the record in JSON that wraps one: Kafka Connect's envelope, a change event of Debezium, or a string. Other JSON
- * is recognised by its first few bytes. After `unwrap` has opened an envelope, the record is `bytes` from `start` to `end`.
+ * Finds the record in JSON that wraps one: Kafka Connect's envelope, a change event of Debezium, an entry of a decision
+ * log, or a string. Other JSON is recognised by its first few bytes. After `unwrap` has opened an envelope, the record
+ * is `bytes` from `start` to `end`.
  */
 export class Unwrapper {
   bytes = new Bytes(new Uint8Array(0));
   start = 0;
   end = 0;
+  /** Set if the latest record was in an entry of a decision log. */
+  decision: DecisionEntry | undefined = undefined;
   /** The latest schemas, newest first. Every record repeats its schema, which is often ten times as long as itself. */
   private schemas: KnownSchema[] = [];
 
@@ -69,6 +74,7 @@ export class Unwrapper {
 
   /** It throws a Rejection for a damaged envelope. */
   unwrap(bytes: Bytes, start: number, end: number): Unwrapped {
+    this.decision = undefined;
     if (!mayBeWrapped(bytes.data, start)) return 'plain';
     this.moveTo(bytes, start, end);
     let layers = 0;
@@ -118,6 +124,7 @@ export class Unwrapper {
     if (data[this.start] === QUOTE) return this.openString();
     if (data[this.start] !== OPEN_OBJECT) return false;
     const firstKey = skipSpaces(data, this.start + 1, this.end);
+    if (this.has(DECISION_KEY, firstKey)) return this.openDecision();
     if (this.kept !== 'all' && CONNECT_KEYS.some((key) => this.has(key, firstKey))) return this.openConnect();
     return this.kept === undefined && DEBEZIUM_KEYS.some((key) => this.has(key, firstKey)) && this.openChangeEvent();
   }
@@ -131,6 +138,16 @@ export class Unwrapper {
     }
     if (!/^\s*[{"]/.test(text)) return false;
     this.moveToText(text.normalize('NFC'));
+    return true;
+  }
+
+  private openDecision(): boolean {
+    const entry = readDecisionEntry(this.whole);
+    if (!entry) return false;
+    this.decision = entry;
+    // A line of a text format is logged as a string.
+    if (entry.record[0] === QUOTE) this.moveToText(parseEntryJson(entry.record));
+    else this.moveToPart(entry.record);
     return true;
   }
 

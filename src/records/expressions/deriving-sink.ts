@@ -1,4 +1,5 @@
 import { Bytes, Scratch } from '../../base/bytes.js';
+import { type DecisionEntry, fingerprintOf, loggedValuesFor, parseEntryJson } from '../envelopes/decision-entry.js';
 import { Column } from '../features/columns.js';
 import type { Scanner } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
@@ -60,6 +61,7 @@ export class DerivingSink implements RecordSink {
   /** For each column of the trailer, its value and its slot. */
   private trailer: (number | string | null)[] = [];
   private trailerSlots: (Slot | undefined)[] = [];
+  private trailerFingerprints: string[] = [];
   private waiting: [TappedColumn, string][] = [];
   /** The sink's first objection to the record. It counts only if the record passes the filter. */
   private rejection: Rejection | undefined;
@@ -86,6 +88,8 @@ export class DerivingSink implements RecordSink {
     for (const slot of this.definitions.all.map(slotOf)) if (slot) slot.value = null;
     this.trailerSlots = supplied.map((name) => slotOf(this.definitions.named(name)));
     this.trailer = this.trailerSlots.slice(0, this.trailerSlots.findLastIndex(Boolean) + 1).map(() => null);
+    const fingerprints = new Map(this.spec.supplied?.columns.map((column) => [column.name, fingerprintOf(column)]));
+    this.trailerFingerprints = supplied.map((name) => fingerprints.get(name) ?? '');
   }
 
   /** Starts a record. Its trailer, if it has one, starts at `ownEnd`. */
@@ -98,6 +102,16 @@ export class DerivingSink implements RecordSink {
     for (let index = 0; index < trailer.length; index++) {
       const slot = trailerSlots[index];
       if (slot) slot.value = trailer[index];
+    }
+  }
+
+  /** Puts the values that a decision was made with in place of the trailer's, so that learning sees what serving saw. */
+  takeLoggedValues({ history, definitions }: DecisionEntry): void {
+    if (!history || !definitions || this.trailer.length === 0) return;
+    const logged = loggedValuesFor(this.trailerFingerprints, parseEntryJson(history), parseEntryJson(definitions));
+    for (const [index, value] of logged.entries()) {
+      const slot = this.trailerSlots[index];
+      if (slot && value !== undefined) slot.value = value;
     }
   }
 

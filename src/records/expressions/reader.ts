@@ -52,6 +52,11 @@ export class ExpressionReader {
     this.values = expressions.map(() => null);
   }
 
+  /** When the latest record was chosen, if it is from a decision log. */
+  get decisionTime(): number | undefined {
+    return this.reader.decision?.time;
+  }
+
   open(records: Records): void {
     this.reader.open(records);
   }

@@ -1,4 +1,5 @@
 import { Bytes, grown } from '../../base/bytes.js';
+import { DECISION_KEY, type DecisionEntry } from '../envelopes/decision-entry.js';
 import { envelopeKeptByNames } from '../envelopes/kept.js';
 import { Definitions, type ExpressionSpec, requireColumns } from '../expressions/definitions.js';
 import { deriving } from '../expressions/deriving-sink.js';
@@ -178,6 +179,7 @@ export class KeyTimeReader implements RecordSink {
       if (!(error instanceof Rejection)) throw error;
       return ExternalLabel.noKey;
     }
+    if (reader.decision) this.takeDecision(reader.decision);
     if (!Number.isFinite(this.times[row])) return ExternalLabel.noTime;
     if (this.settings.key === undefined) return VALID;
     if (this.hasKey) return this.hasOtherKey ? ExternalLabel.manyKeys : VALID;
@@ -190,6 +192,17 @@ export class KeyTimeReader implements RecordSink {
     // A record whose only key is the Kafka record's key is not a heartbeat either.
     if (recordKey) this.cell(KEY, new Bytes(recordKey), 0, recordKey.length);
     return this.hasKey ? VALID : ExternalLabel.heartbeat;
+  }
+
+  /** The entry of a decision log has the id of its record, and a time for a record that has none of its own. */
+  private takeDecision({ id, time }: DecisionEntry): void {
+    const { row, names, times } = this;
+    if (names.time === undefined || !Number.isFinite(times[row])) times[row] = time;
+    if (names.key !== DECISION_KEY) return;
+    const key = new Bytes(Buffer.from(id));
+    this.hasKey = false;
+    this.hasOtherKey = false;
+    this.takeKey(key, 0, endOfKey(key.data, 0, key.data.length));
   }
 
   private readRaw(row: number): void {

@@ -21,6 +21,8 @@ export interface ComponentSettings {
   sections?(model: ModelSection): z.ZodRawShape;
   /** `source.NAME`: a connector's section, or that of an extension which adds to the connector's records. */
   source?: z.ZodType;
+  /** An extension's own keys in `serving`. */
+  servingKeys?: z.ZodRawShape;
   /** A model type's own keys in `model`. They are refused under any other type. */
   modelKeys?: z.ZodRawShape;
   /** The shared keys of `model` that a model type takes, each with a description of its default. */
