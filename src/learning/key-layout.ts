@@ -12,6 +12,7 @@ import { MAX_FEATURES, MAX_WIDE_FLOATS } from '../records/kernel.js';
  */
 
 export const HEAD_WIDTH = 3;
+export const ACCUMULATOR_PLACE = 1;
 /** The index of a key's scale, which is about the largest value that its feature has had. An unknown key pulls 0. */
 export const SCALE_PLACE = 2;
 /** A scale that no value reaches. It marks a piece of a dense tensor, which is always admitted and never dropped. */

@@ -3,7 +3,15 @@ import { bytesOf } from '../base/vectors.js';
 import type { Rows } from '../records/features/rows.js';
 import { traitsOf } from '../records/loss-table.js';
 import type { ModelSpec } from '../records/spec.js';
-import { HEAD_WIDTH, SCALE_PLACE, SCORE_WIDTH, SEGMENTS, type Shape, widthOf } from './key-layout.js';
+import {
+  ACCUMULATOR_PLACE,
+  HEAD_WIDTH,
+  SCALE_PLACE,
+  SCORE_WIDTH,
+  SEGMENTS,
+  type Shape,
+  widthOf,
+} from './key-layout.js';
 import { predictionOf } from './losses.js';
 import type { Attribution, PassOptions, Prediction } from './model-batch.js';
 import type { OptimizerSettings } from './optimizers/optimizer.js';
@@ -110,6 +118,15 @@ export class KeyedBatch {
   /** Whether the model has learned this feature's key. */
   isLearned(feature: number): boolean {
     return this.pulledAt(feature, SCALE_PLACE) > 0;
+  }
+
+  /** Approximates the variance of a row's score. A weight's falls from 1 as its squared gradients add up. */
+  uncertainty(row: number): number {
+    const { starts, values } = this.rows;
+    let variance = 0;
+    for (let feature = starts[row]; feature < starts[row + 1]; feature++)
+      variance += Math.min(1, values[feature] ** 2) / (1 + this.pulledAt(feature, ACCUMULATOR_PLACE));
+    return variance;
   }
 
   /** Passes each key's first weight to the kernel, and divides the rows' values by their keys' scales. */

@@ -50,8 +50,9 @@ export interface ModelBatch {
   viewGradients(shard: number): { values: Float32Array; counts: Int32Array };
   /** Returns a row's prediction. Call it after `run`. */
   prediction(row: number): Prediction;
-  /** This method and the next two must follow a `run` without an optimiser. */
+  /** This method and the next three must follow a `run` without an optimiser. */
   isLearned(feature: number): boolean;
+  uncertainty(row: number): number;
   explain(row: number): Attribution;
   /** Returns the figures of a user's validation function, as means over the labelled rows. */
   validate?(): Record<string, number> | undefined;

@@ -26,12 +26,15 @@ export interface RankedCandidates {
   predictions: number[];
   /** The highest prediction first. */
   ranking: number[];
+  /** The approximate variance of each candidate's score. It is empty unless the chooser wants it, and the model has it. */
+  uncertainties: number[];
   suppliedOf?: Scores<unknown>['suppliedOf'];
 }
 
 export interface Chooser {
   /** The model's name in the answers of a cold start. */
   readonly name: string;
+  readonly wantsUncertainties: boolean;
   /** Call it only while no model answers. It says whether that is because none has been learned yet. */
   isColdStart(models: ModelSource): boolean;
   /** The query has at least one candidate. `ranked` is absent in a cold start. */

@@ -48,8 +48,14 @@ export class KeyedScorer {
   over(spec: ModelSpec, weights: Weights): Pick<Predictor, 'spec' | 'predict' | 'explain'> {
     return {
       spec,
-      predict: (records, deadline) =>
-        this.score(this.predicting, spec, records, weights, deadline, (model, row) => model.prediction(row)),
+      predict: async (records, deadline, wantsUncertainties) => {
+        const uncertainties: number[] | undefined = wantsUncertainties ? [] : undefined;
+        const scores = await this.score(this.predicting, spec, records, weights, deadline, (model, row) => {
+          if (uncertainties) uncertainties[model.rows.records[row]] = model.uncertainty(row);
+          return model.prediction(row);
+        });
+        return Object.assign(scores, { uncertainties });
+      },
       explain: (records, deadline) => {
         this.explaining ??= this.createWorkspace(this.names);
         return this.score(this.explaining, spec, records, weights, deadline, (model, row) =>

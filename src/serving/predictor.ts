@@ -44,6 +44,8 @@ export interface Scores<Result> {
   missingShards: number[];
   /** Returns the values of the supplied columns that a record was scored with, if they were looked up. */
   suppliedOf?: SuppliedRecords['valuesOf'];
+  /** The approximate variance of each record's score, if it was asked for and the model has keyed weights. */
+  uncertainties?: number[];
 }
 
 /** One version of one model. It takes one call at a time, and gives up at `deadline`, on `performance.now()`'s clock. */
@@ -58,7 +60,7 @@ export interface Predictor {
   readonly supplier?: ColumnSupplier;
   /** Set for a ratings model. */
   readonly recommender?: Recommender;
-  predict(records: Records, deadline?: number): Promise<Scores<Prediction>>;
+  predict(records: Records, deadline?: number, wantsUncertainties?: boolean): Promise<Scores<Prediction>>;
   explain(records: Records, deadline?: number): Promise<Scores<Explanation>>;
 }
 

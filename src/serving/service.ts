@@ -34,11 +34,14 @@ export interface Scored<Result> {
   /** The fields that the model does not know, by record. */
   unknownFields: Map<number, string[]>;
   predictor: RankedCandidates['predictor'];
+  uncertainties: number[];
   /** For each record, a function that returns its supplied columns. It is empty if the model has none. */
   supplied: (() => ReturnType<NonNullable<Scores<Result>['suppliedOf']>>)[];
 }
 
-export interface Answer<Result> extends Omit<Scored<Result>, 'results' | 'predictor' | 'supplied'>, Partial<Choice> {
+export interface Answer<Result>
+  extends Omit<Scored<Result>, 'results' | 'predictor' | 'supplied' | 'uncertainties'>,
+    Partial<Choice> {
   /** In a cold start, each prediction is null. */
   results: Result[];
 }
@@ -252,6 +255,7 @@ export class PredictionService {
         results: [],
         ids: [],
         supplied: [],
+        uncertainties: [],
         missingShards,
         unknownFields: new Map(),
       }),
@@ -266,9 +270,11 @@ export class PredictionService {
       }
     }
     const deadline = Math.max(...jobs.map((job) => job.deadline));
+    const wantsUncertainties =
+      this.chooser?.wantsUncertainties && jobs.some(({ query }) => query.noun === 'candidates');
     for (const group of groups.values()) {
       const records = recordsOf(group.map(({ instance }) => instance));
-      const scores: Scores<unknown> = await predictor[jobs[0].method](records, deadline);
+      const scores: Scores<unknown> = await predictor[jobs[0].method](records, deadline, wantsUncertainties);
       distributeScores(scores, group);
       missingShards.push(...scores.missingShards.filter((shard) => !missingShards.includes(shard)));
       this.unknownLog.note(scores);
@@ -277,7 +283,7 @@ export class PredictionService {
   }
 }
 
-function rankedBy({ predictor, results, supplied }: Scored<unknown>): RankedCandidates {
+function rankedBy({ predictor, results, supplied, uncertainties }: Scored<unknown>): RankedCandidates {
   if (typeof results[0] === 'object')
     throw new Refusal(
       'invalid',
@@ -288,16 +294,17 @@ function rankedBy({ predictor, results, supplied }: Scored<unknown>): RankedCand
   const predictions = results as number[];
   const ranking = [...predictions.keys()].sort((a, b) => predictions[b] - predictions[a]);
   const suppliedOf: RankedCandidates['suppliedOf'] = (candidate) => supplied[candidate]();
-  return { predictor, predictions, ranking, suppliedOf: supplied.length > 0 ? suppliedOf : undefined };
+  return { predictor, predictions, ranking, uncertainties, suppliedOf: supplied.length > 0 ? suppliedOf : undefined };
 }
 
 /** Copies each record's result, or its Refusal, into the answer of the request that the record came from. */
 function distributeScores(scores: Scores<unknown>, entries: RoundEntry[]): void {
   const problems = new Map(scores.rejected.map(({ record, message }) => [record, message]));
-  const { suppliedOf } = scores;
+  const { suppliedOf, uncertainties } = scores;
   for (const [record, { query, index, scored }] of entries.entries()) {
     const problem = problems.get(record) ?? 'it holds no record';
     scored.ids[index] = scores.ids.get(record);
+    if (uncertainties) scored.uncertainties[index] = uncertainties[record];
     if (suppliedOf) scored.supplied[index] = () => suppliedOf(record);
     const unknown = scores.unknownFields.get(record);
     if (unknown) scored.unknownFields.set(index, unknown);

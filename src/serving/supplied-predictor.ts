@@ -11,9 +11,9 @@ export function withSuppliedColumns(predictor: Predictor, supplierOf: () => Colu
     get supplier() {
       return supplierOf();
     },
-    async predict(requests, deadline) {
+    async predict(requests, deadline, wantsUncertainties) {
       const { records = requests, valuesOf } = await supply(requests);
-      return { ...(await predictor.predict(records, deadline)), suppliedOf: valuesOf };
+      return { ...(await predictor.predict(records, deadline, wantsUncertainties)), suppliedOf: valuesOf };
     },
     async explain(requests, deadline) {
       const { records = requests, valuesOf } = await supply(requests);

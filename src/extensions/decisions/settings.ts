@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import type { Rule } from '../../base/settings/rules.js';
 import { topic } from '../../base/settings/values.js';
-import { isS3 } from '../../base/storage/paths.js';
 import { optionalConnection } from '../../kafka/settings.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
@@ -24,7 +23,7 @@ const servingKeys = {
         .positive()
         .max(1e12)
         .optional()
-        .describe('For `squarecb`: a higher value explores less. Default: grows with the examples learned'),
+        .describe('For `squarecb`: a fixed rate, where a higher one explores less. Default: adapts to the model'),
     })
     .optional()
     .describe('[Explores](decisions.md#exploration) among the candidates of a request. Default: off'),
@@ -58,10 +57,6 @@ function rules(config: PipelineConfig): Rule[] {
     ],
     [log?.topic && !log.brokers && !source.kafka, 'serving.log.brokers: is required where the source is not Kafka'],
     [log?.file && connection !== undefined, 'serving.log: brokers, tls and sasl are for a topic; drop them'],
-    [
-      log?.file && isS3(log.file),
-      'serving.log.file: an object on S3 cannot be appended to; use a local file or a topic',
-    ],
     [
       log?.topic && [serving.kafka?.to, input.deadLetters?.topic].includes(log.topic),
       'serving.log.topic: this pipeline writes other records there; use a topic of its own',

@@ -5,6 +5,7 @@ import { requireRights } from '../../../kafka/rights/require.js';
 import { revisedSpec } from '../../../parameter-server/column-revisions.js';
 import { loadDecoders } from '../../../records/decoders.js';
 import { withoutFilter } from '../../../records/expressions/definitions.js';
+import { withoutTrailer } from '../../../records/expressions/supplied.js';
 import { checkIdentity } from '../../../records/stream/applied-ranges.js';
 import type { Source } from '../../../records/stream/source.js';
 import { kafkaRightsOf, openSource } from '../../../training/input/open-source.js';
@@ -75,7 +76,7 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
       await previewModelSet(context, spec, stored, signal);
     } else await printReport('The topic has no records yet, so there is nothing to show');
     for (const extension of enabledExtensions(config)) {
-      const report = await extension.check?.(source, records?.layout);
+      const report = await extension.check?.(source, records && withoutTrailer(records.layout));
       if (report) await printReport(report.lines);
       if (report?.problems.length) throw usageError(report.problems.join(' '));
     }

@@ -50,6 +50,10 @@ class Decider implements Chooser {
     this.warn = rateLimited((line) => log.warn(line));
   }
 
+  get wantsUncertainties(): boolean {
+    return this.explore?.type === 'squarecb';
+  }
+
   isColdStart(models: ModelSource): boolean {
     return this.coldStart.isUnderWay(models);
   }

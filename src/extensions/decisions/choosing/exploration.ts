@@ -1,11 +1,16 @@
 import { createHash } from 'node:crypto';
+import { sigmoid } from '../../../learning/losses.js';
 import { traitsOf } from '../../../records/loss-table.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import type { RankedCandidates } from '../../../serving/chooser.js';
 import type { ExploreConfig } from '../config.js';
 
 const DEFAULT_EPSILON = 0.05;
-const GAMMA_SCALE = 1;
+/** These two had the least regret in simulated markets. The second is in standard deviations of a score. */
+const GAMMA_SCALE = 4;
+const OPTIMISM = 0.75;
+/** A candidate with many new features counts as no more uncertain than one with a single new feature. */
+const MAX_UNCERTAINTY = 1;
 /** New candidates keep arriving however much has been learned, so the default gamma stops growing at this count. */
 const MAX_COUNTED_EXAMPLES = 1_000_000;
 /** A model that is sure of every outcome must still explore. */
@@ -28,18 +33,47 @@ function defaultGamma({ predictor, predictions, ranking }: RankedCandidates): nu
   return (GAMMA_SCALE * Math.sqrt(predictions.length * examples)) / spreadAt(predictions[ranking[0]], predictor.spec);
 }
 
+/** Returns what a prediction would be if its score were this much higher. */
+function raised(prediction: number, shift: number, { loss, target }: ModelSpec): number {
+  const { link } = traitsOf(loss);
+  const marginShift = target.scale * shift;
+  if (link === 'logit') return sigmoid(Math.log(prediction / (1 - prediction)) + marginShift);
+  return link === 'log' ? prediction * Math.exp(marginShift) : prediction + marginShift;
+}
+
+/**
+ * A new candidate starts at about the average, and would be tried as seldom as one that is known to be average. So each
+ * prediction is raised by its uncertainty, less that which all the candidates share.
+ */
+function optimisticPredictions({ predictor, predictions, uncertainties }: RankedCandidates): number[] {
+  if (uncertainties.length === 0) return predictions;
+  const shared = uncertainties.reduce((least, uncertainty) => Math.min(least, uncertainty));
+  return predictions.map((prediction, candidate) => {
+    const variance = Math.min(MAX_UNCERTAINTY, uncertainties[candidate] - shared);
+    return raised(prediction, OPTIMISM * Math.sqrt(variance), predictor.spec);
+  });
+}
+
+/** Returns the chance that each candidate has if it is not the best. */
+function chancesBehind({ type, epsilon = DEFAULT_EPSILON, gamma }: ExploreConfig, ranked: RankedCandidates): number[] {
+  const { predictions, ranking } = ranked;
+  const count = predictions.length;
+  if (type === 'epsilon') return predictions.map(() => epsilon / count);
+  const best = predictions[ranking[0]];
+  const rate = gamma ?? defaultGamma(ranked);
+  const hopes = gamma === undefined ? optimisticPredictions(ranked) : predictions;
+  return hopes.map((hope) => 1 / (count + rate * Math.max(0, best - hope)));
+}
+
 /** Returns the chance of each candidate. Those that tie for the highest prediction share what the others leave. */
 export function chancesOf(explore: ExploreConfig | undefined, ranked: RankedCandidates): number[] {
   const { predictions, ranking } = ranked;
   if (!explore) return predictions.map((_, candidate) => Number(candidate === ranking[0]));
-  const count = predictions.length;
-  const best = predictions[ranking[0]];
-  const { type, epsilon = DEFAULT_EPSILON, gamma = defaultGamma(ranked) } = explore;
-  const chanceBehind = (gap: number): number => (type === 'epsilon' ? epsilon / count : 1 / (count + gamma * gap));
-  const others = predictions.filter((prediction) => prediction !== best);
-  const left = 1 - others.reduce((sum, prediction) => sum + chanceBehind(best - prediction), 0);
-  const chanceOfBest = left / (count - others.length);
-  return predictions.map((prediction) => (prediction === best ? chanceOfBest : chanceBehind(best - prediction)));
+  const isBest = (candidate: number): boolean => predictions[candidate] === predictions[ranking[0]];
+  const chances = chancesBehind(explore, ranked);
+  const others = chances.filter((_, candidate) => !isBest(candidate));
+  const chanceOfBest = (1 - others.reduce((sum, chance) => sum + chance, 0)) / (chances.length - others.length);
+  return chances.map((chance, candidate) => (isBest(candidate) ? chanceOfBest : chance));
 }
 
 /**

@@ -26,11 +26,11 @@ function badRecordOf(piece: Piece, record: number, { reason, message }: Rejectio
 }
 
 /** Returns what a joined entry has earned, or undefined if the join has dropped it. */
-function rewardOf({ labels }: Piece, record: number): number | undefined {
+function rewardOf({ labels, labelValues }: Piece & { labelValues?: Float64Array }, record: number): number | undefined {
   const label = labels?.[record] as number;
   if (label === ExternalLabel.dropped || label === ExternalLabel.heartbeat) return undefined;
   if (label > ExternalLabel.positive) throw externalLabelRejection(label);
-  return label;
+  return labelValues?.[record] ?? label;
 }
 
 /** Takes the pieces of a log that has been joined to its outcomes. */
@@ -107,6 +107,12 @@ async function isDecisionLog({ files, model }: ModelOnFiles): Promise<boolean> {
   return false;
 }
 
+/** The log has the history values, so none is computed. A reward is that of the whole window, and never an early one. */
+function forWholeRewards(config: PipelineConfig): PipelineConfig {
+  const outcomes = { ...Reflect.get(config, 'outcomes'), learnAfter: undefined };
+  return Object.assign({}, config, { outcomes, history: undefined });
+}
+
 /** Estimates from a decision log what a model's choices would have earned. It returns undefined for other files. */
 export async function evaluateLog(job: ModelOnFiles): Promise<PrintedEvaluation | undefined> {
   if (!(await isDecisionLog(job))) return undefined;
@@ -119,14 +125,15 @@ export async function evaluateLog(job: ModelOnFiles): Promise<PrintedEvaluation 
   if (job.files.isLive) throw usageError('A decision log cannot be evaluated from a pipe. Save it to a file.');
   if (predicts === 'classes')
     throw usageError('A model of several classes has no one score to choose by. Use another.');
+  if ((model.spec.feed ?? model.spec.layout).isDecisionLog)
+    log.warn(
+      'The model has learned from a decision log. If it has learned these decisions, the estimates are too high',
+    );
   const scorer = new CandidateScorer(await new Predictors().load(model), new UnknownFieldLog(log));
   const evaluation = new LogEvaluation(scorer, predicts === 'mean');
   const rejections = new Rejections(log);
   let records = 0;
-  // The log has the history values, so none is computed.
-  const source = await openSource({ ...config, history: undefined } as PipelineConfig, undefined, log, {
-    isDryRun: true,
-  });
+  const source = await openSource(forWholeRewards(config), undefined, log, { isDryRun: true });
   try {
     const pieces = source.read({
       spec: model.spec,

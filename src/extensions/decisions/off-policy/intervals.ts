@@ -14,8 +14,15 @@ export class PowerSums {
   private readonly sums = [[0], [0, 0], [0, 0, 0], [0, 0, 0, 0]];
 
   add(value: number, weight = 1): void {
-    for (let power = 0; power <= 3; power++)
-      for (let part = 0; part <= power; part++) this.sums[power][part] += weight ** power * value ** part;
+    let weightPower = 1;
+    for (const sums of this.sums) {
+      let term = weightPower;
+      for (let part = 0; part < sums.length; part++) {
+        sums[part] += term;
+        term *= value;
+      }
+      weightPower *= weight;
+    }
   }
 
   get count(): number {
