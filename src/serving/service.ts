@@ -2,7 +2,7 @@ import type { Log } from '../base/log.js';
 import { sleep } from '../base/waiting.js';
 import type { InputConfig } from '../records/settings.js';
 import type { Layout } from '../records/spec.js';
-import { type Choice, type Chooser, checkChoiceOptions, type RankedCandidates } from './chooser.js';
+import { type Choice, type Chooser, checkChoiceOptions, makeChoice, rankedBy, type ScoringDetails } from './chooser.js';
 import { InstanceReader, type PreparedInstance, type Query, recordsOf } from './instances.js';
 import type { Explanation, ModelSource, Prediction, Predictor, Scores } from './predictor.js';
 import { RawRecordDecoder } from './raw-records.js';
@@ -25,7 +25,7 @@ interface Results {
 export type ScoringMethod = keyof Results;
 
 /** The result, or the Refusal, for each record of a query. */
-export interface Scored<Result> {
+export interface Scored<Result> extends ScoringDetails {
   model: string;
   version: string;
   results: (Result | Refusal)[];
@@ -33,15 +33,9 @@ export interface Scored<Result> {
   missingShards: number[];
   /** The fields that the model does not know, by record. */
   unknownFields: Map<number, string[]>;
-  predictor: RankedCandidates['predictor'];
-  uncertainties: number[];
-  /** For each record, a function that returns its supplied columns. It is empty if the model has none. */
-  supplied: (() => ReturnType<NonNullable<Scores<Result>['suppliedOf']>>)[];
 }
 
-export interface Answer<Result>
-  extends Omit<Scored<Result>, 'results' | 'predictor' | 'supplied' | 'uncertainties'>,
-    Partial<Choice> {
+export interface Answer<Result> extends Omit<Scored<Result>, 'results' | keyof ScoringDetails>, Partial<Choice> {
   /** In a cold start, each prediction is null. */
   results: Result[];
 }
@@ -159,13 +153,13 @@ export class PredictionService {
     const decoded = this.raw.mayApply(query, spec) ? await this.raw.decode(query, spec, caller.deadline) : query;
     const scored = await this.score(method, decoded, caller);
     for (const result of scored.results) if (result instanceof Refusal) throw result;
-    const choice = isDecision ? this.choose(decoded, rankedBy(scored), caller) : undefined;
+    const choice = isDecision ? makeChoice(this.chooser, decoded, rankedBy(scored), caller) : undefined;
     return Object.assign(scored, choice) as Answer<Results[Name]>;
   }
 
   private answerWithoutModel(query: Query, caller: Caller): Answer<unknown> {
     return {
-      ...this.choose(query, undefined, caller),
+      ...makeChoice(this.chooser, query, undefined, caller),
       model: (this.chooser as Chooser).name,
       version: '0',
       results: query.records.map(() => null),
@@ -173,15 +167,6 @@ export class PredictionService {
       missingShards: [],
       unknownFields: new Map(),
     };
-  }
-
-  private choose(query: Query, ranked: RankedCandidates | undefined, caller: Caller): Choice {
-    const { id, top, records } = query;
-    if (records.length === 0) return { id, ranking: [] };
-    // A choice that no caller receives must not be logged, as it would be learned as one that earned nothing.
-    if (this.chooser && caller.hasLeft?.()) throw lateRefusal();
-    const choice = this.chooser?.choose(query, ranked) ?? { id, ranking: ranked?.ranking ?? [], probability: 1 };
-    return top === undefined ? choice : { ...choice, ranking: choice.ranking.slice(0, top) };
   }
 
   /** Like `answer`, but without limits or decoding, and a rejected record does not fail the others. */
@@ -281,20 +266,6 @@ export class PredictionService {
     }
     for (const [jobIndex, job] of jobs.entries()) job.resolve(answers[jobIndex]);
   }
-}
-
-function rankedBy({ predictor, results, supplied, uncertainties }: Scored<unknown>): RankedCandidates {
-  if (typeof results[0] === 'object')
-    throw new Refusal(
-      'invalid',
-      'candidates: a model of several classes has no one score to rank by. Send instances.',
-      undefined,
-      'candidates',
-    );
-  const predictions = results as number[];
-  const ranking = [...predictions.keys()].sort((a, b) => predictions[b] - predictions[a]);
-  const suppliedOf: RankedCandidates['suppliedOf'] = (candidate) => supplied[candidate]();
-  return { predictor, predictions, ranking, uncertainties, suppliedOf: supplied.length > 0 ? suppliedOf : undefined };
 }
 
 /** Copies each record's result, or its Refusal, into the answer of the request that the record came from. */

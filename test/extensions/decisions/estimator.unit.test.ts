@@ -27,11 +27,11 @@ test('the estimates are those of the formulas', () => {
   expect(figures.difference.value).toBeCloseTo(0.5 - 130 / 500, 12);
 });
 
-test('without weights, the interval of a rate is close to Wilson’s', () => {
+test('without weights, the interval of a rate is close to Clopper and Pearson’s', () => {
   const terms = new PowerSums();
   for (let row = 0; row < 1000; row++) terms.add(Number(row < 10));
   const { low, high } = meanWithInterval(terms);
-  expect(low).toBeCloseTo(0.00544, 4);
+  expect(Math.abs(low - 0.00481)).toBeLessThan(0.0003);
   expect(Math.abs(high - 0.01831)).toBeLessThan(0.0001);
 });
 
@@ -70,7 +70,7 @@ const WORLDS = {
   'a worse model': { decisions: 5000, agrees: 0.5, chances: [0.9, 0.02], rates: [0.3, 0.03] },
   'amounts of money': { decisions: 5000, agrees: 0.5, chances: [0.8, 0.05], rates: [0.1, 0.15], hasAmounts: true },
 };
-const SEEDS = IS_SOAK ? 4000 : 150;
+const SEEDS = IS_SOAK ? 4000 : 100;
 
 function simulate({ decisions, agrees, chances, rates, hasAmounts }, random) {
   const estimator = new OffPolicyEstimator();

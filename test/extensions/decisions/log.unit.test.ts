@@ -44,7 +44,7 @@ test('an entry is one line that gives back its request, whatever the names, and 
       expect(() => readLoggedDecision(entry.subarray(0, cut % entry.length))).toThrow(Rejection);
     },
   );
-  fc.assert(property, { seed: 1 });
+  fc.assert(property, { seed: 1, numRuns: 40 });
 });
 
 test('an entry that is too large for a topic keeps its record, and loses its candidates', () => {

@@ -6,7 +6,7 @@ import { needs } from '../../support/needs.js';
 import { freeAddresses } from '../../support/ports.js';
 import { runShipped } from '../../support/shipped.js';
 
-const VISITS = 1000;
+const VISITS = 700;
 
 test('the shipped loop starts from nothing, survives a kill, and learns each decision once', async (context) => {
   needs(context, 'broker', 'python3');

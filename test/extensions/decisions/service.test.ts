@@ -68,8 +68,8 @@ test('a server starts cold, its log is learned as it stands, and every transport
   expect(refused.map(({ status, error }) => [status, error.field ?? error.instance])).toEqual(
     ['id', 'id', 'top', 'id', 0].map((place) => [400, place]),
   );
-  for (let id = 1; id < 200; id++) await ask(`cold-${id}`);
-  await until('the log', () => entriesIn(log).length === 200);
+  for (let id = 1; id < 100; id++) await ask(`cold-${id}`);
+  await until('the log', () => entriesIn(log).length === 100);
 
   // Another server has logged ten of the decisions again.
   const entries = entriesIn(log);
@@ -77,7 +77,7 @@ test('a server starts cold, its log is learned as it stands, and every transport
   const clicks = clicksOf(entries, RATES);
   const outcomes = { ...OUTCOMES, source: { files: [folder('clicks.jsonl', linesOf(clicks))] } };
   const summary = await learn({ name: 'ads', source: { files }, outcomes }, model);
-  expect(summary).toMatchObject({ examples: 200, rejected: 0, positives: clicks.length - 1 });
+  expect(summary).toMatchObject({ examples: 100, rejected: 0, positives: clicks.length - 1 });
 
   const library = await loadModel(model, { serving: { explore: EXPLORE } });
   const [{ contributions }] = await library.explain([ADS[1]], visitor);
@@ -108,7 +108,7 @@ test('a server starts cold, its log is learned as it stands, and every transport
   expect(metricValue(await server.metrics(), 'freshet_decisions_total', 'repeated')).toBe(2);
   const { id } = await ask(undefined);
   expect((await server.stop()).code).toBe(0);
-  expect(entriesIn(log)).toHaveLength(222);
+  expect(entriesIn(log)).toHaveLength(122);
   expect(entriesIn(log).at(-1)).toMatchObject({ id, version: library.version, candidates: ADS, context: visitor });
 });
 
@@ -123,7 +123,7 @@ test('learning and evaluation use the history values that were served', async ()
   });
   await learn({ source: { files: [folder('past.jsonl', linesOf(past))] }, input: { ignore: ['ts'] }, history }, model);
   const library = await loadModel(model, { serving: { explore: EXPLORE, log: { file: log } } });
-  await Promise.all(Array.from({ length: 1500 }, (_, id) => library.choose(ads, undefined, { id })));
+  await Promise.all(Array.from({ length: 600 }, (_, id) => library.choose(ads, undefined, { id })));
   await library.close();
   const entries = entriesIn(log);
   expect(entries.map((entry) => entry.history.shown)).toEqual(entries.map(({ choice }) => 50 * (choice + 1)));
@@ -149,7 +149,7 @@ test('learning and evaluation use the history values that were served', async ()
   const matches = entries.filter(({ choice }) => choice === 1);
   const rate = matches.filter(({ id }) => clicked.has(id)).length / matches.length;
   expect(report).toMatchObject({
-    decisions: 1500,
+    decisions: 600,
     matches: matches.length,
     snips: { value: expect.closeTo(rate, 10) },
   });

@@ -1,5 +1,7 @@
 /** The normal quantile of a two-sided 95% interval. */
 const Z = 1.959964;
+/** With only a few rewards, a score interval is too tight at its shorter end. This makes it close to the exact one. */
+const SHORTER_END_DAMPING = 0.7;
 
 export interface Estimate {
   value: number;
@@ -65,7 +67,8 @@ export function meanWithInterval(terms: PowerSums, expectedLean = terms.lean): E
   const total = terms.weights(1);
   const variance = terms.squares / total ** 2;
   const reach = (lean: number): number => {
-    const shift = (Z ** 2 * lean) / total / 2;
+    const damped = lean < 0 ? SHORTER_END_DAMPING * lean : lean;
+    const shift = (Z ** 2 * damped) / total / 2;
     return shift + Math.sqrt(shift ** 2 + Z ** 2 * variance);
   };
   return {
