@@ -4,6 +4,7 @@ import { kafkaTopics } from '../connectors/kafka/index.js';
 import { simulator } from '../connectors/simulator/index.js';
 import { backfill } from '../extensions/backfill/index.js';
 import { challengers } from '../extensions/challengers/index.js';
+import { decisions } from '../extensions/decisions/index.js';
 import { guard } from '../extensions/guard/index.js';
 import { history } from '../extensions/history/index.js';
 import { labelJoin } from '../extensions/label-join/index.js';
@@ -41,6 +42,7 @@ registerComponents([
   // Extensions start, and conclude, in this order. The guard can make a snapshot answer in place of the
   // live model, so it starts before the extensions that check for that.
   backfill,
+  decisions,
   labelJoin,
   history,
   guard,

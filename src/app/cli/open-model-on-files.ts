@@ -11,19 +11,29 @@ import type { ModelOnFiles } from '../../training/scoring/model-on-files.js';
 import { openForScoring } from '../../training/scoring/scoring.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { loadConfig } from '../settings/load.js';
-import type { Override } from '../settings/parse.js';
+import type { Override, Settings } from '../settings/parse.js';
 import { serviceOnlySettings } from '../settings/schema.js';
+
+/** `--outcomes` takes the place of the pipeline's own outcomes. By default they name their id and time as the log does. */
+function useOutcomeFiles(settings: Settings, { outcomes: files }: Flags): void {
+  if (files) settings.outcomes = { key: 'id', time: 'ts', ...(settings.outcomes as Settings), source: { files } };
+}
 
 /** A pipeline file supplies only the settings for reading. Its dead letters and outputs belong to training. */
 export function loadScoringConfig(patterns: string[], flags: Flags): Promise<PipelineConfig> {
-  return loadConfig(flags.pipeline as string | undefined, flags, [
-    ['source', { files: patterns }],
-    ['input.deadLetters', null],
-    ['state', null],
-    ['training', null],
-    ['serving', null],
-    ...serviceOnlySettings.map((setting): Override => [setting, null]),
-  ]);
+  return loadConfig(
+    flags.pipeline as string | undefined,
+    flags,
+    [
+      ['source', { files: patterns }],
+      ['input.deadLetters', null],
+      ['state', null],
+      ['training', null],
+      ['serving', null],
+      ...serviceOnlySettings.map((setting): Override => [setting, null]),
+    ],
+    (settings) => useOutcomeFiles(settings, flags),
+  );
 }
 
 /** The user may override the settings that affect only reading, since a rejected record's message may advise that. */

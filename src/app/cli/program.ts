@@ -148,7 +148,8 @@ export function createProgram(): Command {
   );
 
   withPipeline(
-    define('evaluate <model> <data...>', 'measure a model on labelled files')
+    define('evaluate <model> <data...>', 'measure a model on labelled files, or on a decision log')
+      .option('--outcomes <file>', 'the outcomes of a decision log (repeatable)', repeated)
       .option('--format <format>', FORMAT_HELP)
       .option('--label <column>', 'the label, if the files do not name it as the model does')
       .option(...MODULE_OPTION)
