@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { accuracy } from './accuracy.mjs';
 import { challengers } from './challengers.mjs';
 import { darlin } from './darlin.mjs';
+import { decisions } from './decisions.mjs';
 import { expressions } from './expressions.mjs';
 import { factors } from './factors.mjs';
 import { history } from './history.mjs';
@@ -35,6 +36,7 @@ const BENCHMARKS = {
   join: labelJoin,
   expressions,
   history,
+  decisions,
 };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 if (!chosen.every((name) => name in BENCHMARKS)) {

@@ -1,4 +1,5 @@
 import { quote, usageError } from '../../base/errors.js';
+import { ENTRY_OPENING } from '../envelopes/decision-entry.js';
 import { rawColumnsOf, rawColumnsRead } from '../expressions/definitions.js';
 import { withoutLabel } from '../expressions/label-inputs.js';
 import type { Format, InputConfig } from '../settings.js';
@@ -163,6 +164,17 @@ function detectTable(text: string, lineEnd: number, { input, spec, place }: Dete
   };
 }
 
+/** Returns undefined unless the text is a decision log. Its records are objects, or strings of sparse text. */
+function detectDecisionLog(text: string, lineEnd: number): Detection | undefined {
+  // A tool may have indented the entries, or put them in an array.
+  const entry = [text.replace(/^\s*\[/, ''), ...text.split(/[\r\n]+/, 100)].find((part) => ENTRY_OPENING.test(part));
+  if (entry === undefined) return undefined;
+  const line = /"record":\s*(?:\{|"((?:[^"\\]|\\.)*))/.exec(entry)?.[1] ?? '{';
+  const guess = line.includes('|') ? 'vw' : guessFormat(line, undefined);
+  const format = guess && isSparseFormat(guess) ? guess : 'json';
+  return { layout: { format, isDecisionLog: true }, framing: jsonFraming(text, lineEnd), skip: 0 };
+}
+
 function withoutPrefixes(head: Buffer): Buffer {
   return head[0] === 0 ? Buffer.from(head.toString('latin1').replace(PREFIX_OF_JSON, ''), 'latin1') : head;
 }
@@ -181,6 +193,8 @@ export function detectText(head: Buffer, expectations: DetectionContext): Detect
   const endsLinesWithCr =
     text.split('\r', 50).length > 2 * text.split('\n', 50).length || (!text.includes('\n') && text.includes('\r'));
   const lineEnd = endsLinesWithCr ? CR : LF;
+  const decisionLog = detectDecisionLog(text, lineEnd);
+  if (decisionLog) return decisionLog;
   let format = input.format === 'auto' ? undefined : input.format;
   if (!input.columns && !input.delimiter) format ??= guessFormat(text, spec?.layout.format);
   if (format === 'json') return { layout: { format }, framing: jsonFraming(text, lineEnd), skip: 0 };

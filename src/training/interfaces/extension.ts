@@ -6,6 +6,7 @@ import type { Records } from '../../records/parser.js';
 import type { InputConfig } from '../../records/settings.js';
 import type { Layout, ModelSpec } from '../../records/spec.js';
 import type { Source } from '../../records/stream/source.js';
+import type { ChoosingExtension } from '../../serving/chooser.js';
 import type { SupplierExtension } from '../../serving/column-supplier.js';
 import type { ServingExtension } from '../../serving/serving-extension.js';
 import type { ModelSetPlanner } from '../negotiation/context.js';
@@ -40,6 +41,7 @@ export interface Extension
     LabelExtension,
     SupplyingExtension,
     SupplierExtension,
+    ChoosingExtension,
     ServingExtension {
   readonly kind: 'extension';
   isEnabled(config: PipelineConfig): boolean;
