@@ -19,6 +19,7 @@ export const PROBLEM_TITLES = {
   column_leaks: 'A column gives the label away',
   requests_differ: 'Requests differ from training',
   publishing_failing: 'Publishing failing',
+  decision_log_failing: 'Decision log failing',
   model_file_unusable: 'Model file unusable',
   paused: 'Paused',
   backfilling: 'Backfilling',

@@ -4,7 +4,7 @@ import type { Prediction } from '../learning/model-batch.js';
 import type { Status } from '../parameter-server/rpc/generated/shard.js';
 import type { Records, Rejected } from '../records/parser.js';
 import type { ModelSpec } from '../records/spec.js';
-import type { ColumnSupplier } from './column-supplier.js';
+import type { ColumnSupplier, SuppliedRecords } from './column-supplier.js';
 import type { Recommender } from './recommender.js';
 
 /* The interface between transports and models. A transport never knows what type of model answers. */
@@ -44,6 +44,10 @@ export interface Scores<Result> {
   unknownFields: Map<number, string[]>;
   /** The shards whose weights were taken as zero. */
   missingShards: number[];
+  /** Returns the values of the supplied columns that a record was scored with, if they were looked up. */
+  suppliedOf?: SuppliedRecords['valuesOf'];
+  /** The approximate variance of each record's score, if it was asked for and the model has keyed weights. */
+  uncertainties?: number[];
 }
 
 /** One version of one model. It takes one call at a time, and gives up at `deadline`, on `performance.now()`'s clock. */
@@ -60,7 +64,7 @@ export interface Predictor {
   readonly supplier?: ColumnSupplier;
   /** Set for a ratings model. */
   readonly recommender?: Recommender;
-  predict(records: Records, deadline?: number): Promise<Scores<Prediction>>;
+  predict(records: Records, deadline?: number, wantsUncertainties?: boolean): Promise<Scores<Prediction>>;
   explain(records: Records, deadline?: number): Promise<Scores<Explanation>>;
 }
 

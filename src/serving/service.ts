@@ -2,6 +2,7 @@ import type { Log } from '../base/log.js';
 import { sleep } from '../base/waiting.js';
 import type { InputConfig } from '../records/settings.js';
 import type { Layout } from '../records/spec.js';
+import { type Choice, type Chooser, checkChoiceOptions, makeChoice, rankedBy, type ScoringDetails } from './chooser.js';
 import { InstanceReader, type PreparedInstance, type Query, recordsOf } from './instances.js';
 import type { Explanation, ModelSource, Prediction, Predictor, Scores } from './predictor.js';
 import { RawRecordDecoder } from './raw-records.js';
@@ -25,7 +26,7 @@ interface Results {
 export type ScoringMethod = keyof Results;
 
 /** The result, or the Refusal, for each record of a query. */
-export interface Scored<Result> {
+export interface Scored<Result> extends ScoringDetails {
   model: string;
   version: string;
   results: (Result | Refusal)[];
@@ -35,10 +36,9 @@ export interface Scored<Result> {
   unknownFields: Map<number, string[]>;
 }
 
-export interface Answer<Result> extends Omit<Scored<Result>, 'results'> {
+export interface Answer<Result> extends Omit<Scored<Result>, 'results' | keyof ScoringDetails>, Partial<Choice> {
+  /** In a cold start, each prediction is null. */
   results: Result[];
-  /** The indices of the candidates, the highest prediction first. */
-  ranking?: number[];
 }
 
 export interface Caller {
@@ -95,13 +95,19 @@ export class PredictionService {
     readonly limits: ServiceLimits,
     log: Log,
     input?: InputConfig,
+    readonly chooser?: Chooser,
   ) {
     this.raw = new RawRecordDecoder(input, log);
     this.unknownLog = new UnknownFieldLog(log);
   }
 
   get isReady(): boolean {
-    return !this.isDraining && this.current() !== undefined;
+    return !this.isDraining && (this.current() !== undefined || this.isColdStart);
+  }
+
+  /** Whether there is no model yet, so that choices are made without one. */
+  private get isColdStart(): boolean {
+    return this.chooser !== undefined && this.current() === undefined && this.chooser.isColdStart(this.models);
   }
 
   current(): Predictor | undefined {
@@ -142,22 +148,27 @@ export class PredictionService {
       const problem = `with the context in each they have more than ${MAX_EXPANSION * maxBodyBytes} bytes`;
       throw new Refusal('too_large', `${query.noun}: ${problem}. Send fewer, or raise serving.maxBodyBytes.`);
     }
+    checkChoiceOptions(query);
+    const isDecision = query.noun === 'candidates' && method === 'predict';
+    if (isDecision && this.isColdStart) return this.answerWithoutModel(query, caller) as Answer<Results[Name]>;
     const { spec } = this.models.current(query.model);
     const decoded = this.raw.mayApply(query, spec) ? await this.raw.decode(query, spec, caller.deadline) : query;
-    const answer = (await this.score(method, decoded, caller)) as Answer<Results[Name]>;
-    for (const result of answer.results) if (result instanceof Refusal) throw result;
-    if (query.noun === 'candidates' && method === 'predict') {
-      const predictions = answer.results as number[];
-      if (typeof predictions[0] === 'object')
-        throw new Refusal(
-          'invalid',
-          'candidates: a model of several classes has no one score to rank by. Send instances.',
-          undefined,
-          'candidates',
-        );
-      answer.ranking = [...predictions.keys()].sort((a, b) => predictions[b] - predictions[a]);
-    }
-    return answer;
+    const scored = await this.score(method, decoded, caller);
+    for (const result of scored.results) if (result instanceof Refusal) throw result;
+    const choice = isDecision ? makeChoice(this.chooser, decoded, rankedBy(scored), caller) : undefined;
+    return Object.assign(scored, choice) as Answer<Results[Name]>;
+  }
+
+  private answerWithoutModel(query: Query, caller: Caller): Answer<unknown> {
+    return {
+      ...makeChoice(this.chooser, query, undefined, caller),
+      model: (this.chooser as Chooser).name,
+      version: '0',
+      results: query.records.map(() => null),
+      ids: [],
+      missingShards: [],
+      unknownFields: new Map(),
+    };
   }
 
   /** Like `answer`, but without limits or decoding, and a rejected record does not fail the others. */
@@ -224,7 +235,17 @@ export class PredictionService {
     // The parser reads one layout at a time.
     const groups = new Map<Layout, RoundEntry[]>();
     const answers = jobs.map(
-      (): Scored<unknown> => ({ model, version, results: [], ids: [], missingShards, unknownFields: new Map() }),
+      (): Scored<unknown> => ({
+        model,
+        version,
+        predictor,
+        results: [],
+        ids: [],
+        supplied: [],
+        uncertainties: [],
+        missingShards,
+        unknownFields: new Map(),
+      }),
     );
     for (const [jobIndex, { query }] of jobs.entries()) {
       const scored = answers[jobIndex];
@@ -236,9 +257,11 @@ export class PredictionService {
       }
     }
     const deadline = Math.max(...jobs.map((job) => job.deadline));
+    const wantsUncertainties =
+      this.chooser?.wantsUncertainties && jobs.some(({ query }) => query.noun === 'candidates');
     for (const group of groups.values()) {
       const records = recordsOf(group.map(({ instance }) => instance));
-      const scores: Scores<unknown> = await predictor[jobs[0].method](records, deadline);
+      const scores: Scores<unknown> = await predictor[jobs[0].method](records, deadline, wantsUncertainties);
       distributeScores(scores, group);
       missingShards.push(...scores.missingShards.filter((shard) => !missingShards.includes(shard)));
       this.unknownLog.note(scores);
@@ -251,9 +274,12 @@ export class PredictionService {
 /** Copies each record's result, or its Refusal, into the answer of the request that the record came from. */
 function distributeScores(scores: Scores<unknown>, entries: RoundEntry[]): void {
   const problems = new Map(scores.rejected.map(({ record, message }) => [record, message]));
+  const { suppliedOf, uncertainties } = scores;
   for (const [record, { query, index, scored }] of entries.entries()) {
     const problem = problems.get(record) ?? 'it holds no record';
     scored.ids[index] = scores.ids.get(record);
+    if (uncertainties) scored.uncertainties[index] = uncertainties[record];
+    if (suppliedOf) scored.supplied[index] = () => suppliedOf(record);
     const unknown = scores.unknownFields.get(record);
     if (unknown) scored.unknownFields.set(index, unknown);
     scored.results[index] =

@@ -11,9 +11,9 @@ export function withSuppliedColumns(predictor: Predictor, supplierOf: () => Colu
     get supplier() {
       return supplierOf();
     },
-    async predict(requests, deadline) {
-      const { records = requests } = await supply(requests);
-      return { ...(await predictor.predict(records, deadline)), records };
+    async predict(requests, deadline, wantsUncertainties) {
+      const { records = requests, valuesOf } = await supply(requests);
+      return { ...(await predictor.predict(records, deadline, wantsUncertainties)), records, suppliedOf: valuesOf };
     },
     async explain(requests, deadline) {
       const { records = requests, valuesOf } = await supply(requests);

@@ -1,4 +1,5 @@
 import { Bytes, Scratch } from '../../base/bytes.js';
+import { type DecisionEntry, fingerprintOf, loggedValuesFor, parseEntryJson } from '../envelopes/decision-entry.js';
 import { Column } from '../features/columns.js';
 import type { Scanner } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
@@ -59,6 +60,7 @@ export class DerivingSink implements RecordSink {
   private outputs: Output[] = [];
   /** For each column of the trailer. */
   private trailerSlots: (Slot | undefined)[] = [];
+  private trailerFingerprints: string[] = [];
   private waiting: [TappedColumn, string][] = [];
   /** The sink's first objection to the record. It counts only if the record passes the filter. */
   private rejection: Rejection | undefined;
@@ -84,6 +86,8 @@ export class DerivingSink implements RecordSink {
       definition?.kind ? this.program.slotOf(definition) : undefined;
     for (const slot of this.definitions.all.map(slotOf)) if (slot) slot.value = null;
     this.trailerSlots = supplied.map((name) => slotOf(this.definitions.named(name)));
+    const fingerprints = new Map(this.spec.supplied?.columns.map((column) => [column.name, fingerprintOf(column)]));
+    this.trailerFingerprints = supplied.map((name) => fingerprints.get(name) ?? '');
   }
 
   /** Starts a record. Its trailer, if it has one, starts at `ownEnd`. */
@@ -92,6 +96,16 @@ export class DerivingSink implements RecordSink {
     this.rejection = undefined;
     if (this.waiting.length > 0) this.waiting = [];
     readTrailer(bytes, ownEnd, this.trailerSlots);
+  }
+
+  /** Puts the values that a decision was made with in place of the trailer's, so that learning sees what serving saw. */
+  takeLoggedValues({ history, definitions }: DecisionEntry): void {
+    if (!history || !definitions || !this.trailerSlots.some(Boolean)) return;
+    const logged = loggedValuesFor(this.trailerFingerprints, parseEntryJson(history), parseEntryJson(definitions));
+    for (const [index, value] of logged.entries()) {
+      const slot = this.trailerSlots[index];
+      if (slot && value !== undefined) slot.value = value;
+    }
   }
 
   /** Completes a record whose cells have all been read. It returns false if the filter drops the record. */
