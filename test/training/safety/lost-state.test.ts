@@ -17,7 +17,7 @@ test('the README’s pipeline comes through a restart without its state, with no
   needs(context, 'broker');
   const kafka = await connect();
   const folder = scratch();
-  const settings = parse(/^```yaml\n(.*?)^```$/ms.exec(readFileSync(join(ROOT, 'README.md'), 'utf8'))[1]);
+  const settings = parse(/^```yaml\n(name: clicks.*?)^```$/ms.exec(readFileSync(join(ROOT, 'README.md'), 'utf8'))[1]);
   const topic = await kafka.createTopic({ partitions: 2 });
   Object.assign(settings.source.kafka, { brokers: kafka.address, topic, group: `group-${topic}` });
   const pipeline = folder('clicks.yaml', { ...settings, http: { listen: '127.0.0.1:0' } });

@@ -26,7 +26,7 @@ function badRecordOf(piece: Piece, record: number, { reason, message }: Rejectio
 }
 
 /** Returns what a joined entry has earned, or undefined if the join has dropped it. */
-function rewardOf({ labels, labelValues }: Piece & { labelValues?: Float64Array }, record: number): number | undefined {
+function rewardOf({ labels, labelValues }: Piece, record: number): number | undefined {
   const label = labels?.[record] as number;
   if (label === ExternalLabel.dropped || label === ExternalLabel.heartbeat) return undefined;
   if (label > ExternalLabel.positive) throw externalLabelRejection(label);
