@@ -1,8 +1,9 @@
 // Bundles the TypeScript, because loading hundreds of small modules takes longer than learning from a small file.
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { build } from 'esbuild';
 import { globSync } from 'tinyglobby';
+import { writeBundle } from './bytecode.mjs';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 /**
@@ -28,14 +29,22 @@ function bundleForNode(options) {
 }
 
 /** Node loads one CommonJS file faster than it loads ES modules. */
-const COMMON_JS = {
-  format: 'cjs',
-  define: { 'import.meta.url': 'bundleUrl' },
-  banner: { js: "'use strict'; const bundleUrl = require('node:url').pathToFileURL(__filename).href;" },
-};
+const COMMON_JS = { format: 'cjs', define: { 'import.meta.url': 'bundleUrl' } };
 
-export function bundleCli() {
-  return bundleForNode({ ...COMMON_JS, entryPoints: { freshet: 'src/app/cli/main.ts' } });
+/** Writes each entry point as the three files that runtime/launch.ts describes. */
+async function bundlePrograms(options) {
+  const { outputFiles } = await bundleForNode({ ...COMMON_JS, ...options, write: false });
+  await bundleForNode({
+    ...COMMON_JS,
+    entryPoints: Object.keys(options.entryPoints).map((out) => ({ in: 'src/runtime/launch.ts', out })),
+    banner: { js: "#!/usr/bin/env node\nconst bundleUrl = require('node:url').pathToFileURL(__filename).href;" },
+  });
+  for (const { path, text } of outputFiles) writeBundle(path, text);
+}
+
+export async function bundleCli() {
+  await bundlePrograms({ entryPoints: { freshet: 'src/app/cli/main.ts' } });
+  chmodSync('dist/freshet.js', 0o755);
 }
 
 /**
@@ -57,8 +66,7 @@ const withoutMainThreadCode = {
 /** Bundles each thread.ts as dist/threads/FOLDER.js. A thread registers the components before its own code runs. */
 export function bundleThreads() {
   const entries = globSync('src/**/thread.ts').map((path) => [`threads/${basename(dirname(path))}`, path]);
-  return bundleForNode({
-    ...COMMON_JS,
+  return bundlePrograms({
     entryPoints: Object.fromEntries(entries),
     inject: ['src/app/components.ts'],
     plugins: [withoutMainThreadCode],

@@ -1,5 +1,3 @@
-#!/usr/bin/env node
-
 import '../components.js';
 import { CommanderError } from 'commander';
 import { FreshetError } from '../../base/errors.js';
