@@ -17,11 +17,12 @@ import { memory } from './memory.mjs';
 import { nomad } from './nomad.mjs';
 import { parquet } from './parquet.mjs';
 import { serving } from './serving.mjs';
-import { files } from './speed.mjs';
+import { files, scaling } from './speed.mjs';
 import { trees } from './trees.mjs';
 
 const BENCHMARKS = {
   files,
+  scaling,
   parquet,
   accuracy,
   factors,

@@ -1,20 +1,18 @@
 // The linear model on files beside Vowpal Wabbit and River: whole processes, alternating runs, medians.
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { installBenchPeers, installPeers, PYTHON } from '../support/peers.mjs';
 import { CLI, freshet, launch, median, megabytes, printTable, rounds, summaryOf, verdict, warm } from './measure.mjs';
+import { SHAPES, SPEED_ROWS, writeClicks as writeSimulated } from './shapes.mjs';
 
-/** Of the comparisons with Vowpal Wabbit, and of those among our own models. */
-export const SPEED_ROWS = 2_000_000;
+export { SPEED_ROWS };
+/** Of the comparisons among our own models. */
 export const ROWS = 1_000_000;
 /** The targets against Vowpal Wabbit's FTRL are for the same optimiser. */
 export const FTRL = ['--set', 'model.optimizer.type=ftrl'];
 const RIVER_ROWS = 50_000;
 
-export async function writeClicks(folder, format, rows = ROWS) {
-  const file = join(folder, `clicks.${format}`);
-  await freshet('produce', '--simulate', '--fields', 39, '--examples', rows, '--format', format, '--out', file).ended;
-  return file;
-}
+export const writeClicks = (folder, format, rows = ROWS) => writeSimulated(folder, format, rows);
 
 export async function runVw(file, ...flags) {
   const args = ['-m', 'vowpalwabbit', '-d', warm(file), '--loss_function', 'logistic', '--ftrl', '-b', 24, ...flags];
@@ -71,41 +69,73 @@ export function row(name, { seconds, range, logloss, peakBytes, rows = SPEED_ROW
 
 export const timesVw = (times, run, peer) => verdict(`${times}x`, peer.seconds / run.seconds >= times);
 
+const train = (paths, ...flags) =>
+  learned(SPEED_ROWS * paths.length, freshet('train', ...paths.map(warm), '--json', ...flags));
+
+/** Returns the table's rows for one shape. A shape without a target runs once. */
+async function compare({ title, target, defaultTarget, flags = [], vwFlags = [] }, { file, vwFile }) {
+  const [peer, ftrl, auto] = await alternate(
+    [() => runVw(vwFile, ...vwFlags), () => train([file], ...flags, ...FTRL), () => train([file], ...flags)],
+    rounds(target ? 3 : 1),
+  );
+  const slowdown = auto.seconds / ftrl.seconds;
+  const autoTargets = [verdict(`${slowdown.toFixed(2)}x the time of \`ftrl\`, of 1.5x`, slowdown <= 1.5)];
+  if (defaultTarget) autoTargets.push(timesVw(defaultTarget, auto, peer));
+  return [
+    row(`**${title}**: Vowpal Wabbit`, peer, peer),
+    row('Freshet `ftrl`', ftrl, peer, ...(target ? [timesVw(target, ftrl, peer)] : [])),
+    row('Freshet by default (`auto`)', auto, peer, ...autoTargets),
+  ];
+}
+
+/** Each shape beside VW's `--ftrl -b 24`. BENCH_SHAPES may list some of them, with commas. */
 export async function files(folder) {
+  installPeers();
+  const table = [];
+  for (const name of process.env.BENCH_SHAPES?.split(',') ?? Object.keys(SHAPES)) {
+    const shape = SHAPES[name];
+    if (shape.needsData && !process.env.FRESHET_DATA) {
+      console.log(`Skipped "${shape.title}", which needs the public data sets. Set FRESHET_DATA.`);
+      continue;
+    }
+    const written = await shape.write(folder, SPEED_ROWS);
+    table.push(...(await compare(shape, written)));
+    if (written.file !== written.vwFile) rmSync(written.file);
+  }
+  printTable(HEADING, table);
+}
+
+/** The categorical fields again, once each: in other formats, on one core, at ten times the rows, and beside River. */
+export async function scaling(folder) {
   installPeers();
   installBenchPeers('river');
   const [vw, csv, json] = await Promise.all(
     ['vw', 'csv', 'json'].map((format) => writeClicks(folder, format, SPEED_ROWS)),
   );
-  const train = (...paths) =>
-    learned(SPEED_ROWS * paths.length, freshet('train', ...paths.map(warm), '--json', ...FTRL));
-  const byDefault = () => learned(SPEED_ROWS, freshet('train', warm(vw), '--json'));
   const onOneCore = () =>
     learned(
       SPEED_ROWS,
       launch('taskset', ['-c', 0, process.execPath, CLI, 'train', warm(vw), '--workers', 1, '--json', ...FTRL]),
     );
-  const [peer, text, table, objects, pinned, auto] = await alternate(
-    [() => runVw(vw), ...[vw, csv, json].map((file) => () => train(file)), onOneCore, byDefault],
-    rounds(5),
-  );
   // VW's default rate is far too low for these rows, and would make any loss look good.
-  const tuned = await runVw(vw, '--ftrl_alpha', 0.1, '--ftrl_beta', 1);
+  const tunedVw = () => runVw(vw, '--ftrl_alpha', 0.1, '--ftrl_beta', 1);
+  const [peer, text, table, objects, pinned] = await alternate(
+    [tunedVw, ...[vw, csv, json].map((file) => () => train([file], ...FTRL)), onOneCore],
+    rounds(1),
+  );
   // The same keys ten times over, so that any growth in memory would be the rows'.
-  const tenfold = { ...(await train(...Array(10).fill(vw))), rows: 10 * SPEED_ROWS, logloss: undefined };
+  const tenfold = { ...(await train(Array(10).fill(vw), ...FTRL)), rows: 10 * SPEED_ROWS, logloss: undefined };
   const river = { ...(await runRiver(csv)), rows: RIVER_ROWS };
-  const scaling = pinned.seconds / text.seconds;
+  const speedup = pinned.seconds / text.seconds;
   printTable(HEADING, [
-    row('Vowpal Wabbit, `--ftrl -b 24`', peer, peer),
-    row('the same with `--ftrl_alpha 0.1 --ftrl_beta 1`, one run', tuned, peer),
-    row(`River, FTRL on the first ${RIVER_ROWS.toLocaleString('en')} rows, one run`, river, peer),
+    row('Vowpal Wabbit, `--ftrl -b 24 --ftrl_alpha 0.1 --ftrl_beta 1`', peer, peer),
+    row(`River, FTRL on the first ${RIVER_ROWS.toLocaleString('en')} rows`, river, peer),
     row(
       'Freshet `ftrl`, VW text',
       text,
       peer,
-      timesVw(3, text, peer),
-      verdict('loss within 0.3%', text.logloss <= 1.003 * Math.min(peer.logloss, tuned.logloss)),
-      verdict('500 MB', text.peakBytes < 500 * 2 ** 20),
+      verdict('loss within 0.3%', text.logloss <= 1.003 * peer.logloss),
+      verdict('300 MB', text.peakBytes < 300 * 2 ** 20),
     ),
     row('Freshet `ftrl`, CSV', table, peer, timesVw(3, table, peer)),
     row('Freshet `ftrl`, JSON Lines', objects, peer, timesVw(2, objects, peer)),
@@ -113,23 +143,14 @@ export async function files(folder) {
       '`ftrl`, VW text, one worker on one core',
       pinned,
       peer,
-      verdict(`two are ${scaling.toFixed(2)}x, of 1.6x`, scaling >= 1.6),
+      verdict(`two are ${speedup.toFixed(2)}x, of 1.6x`, speedup >= 1.6),
     ),
     row(
-      '`ftrl`, VW text ten times over, one run',
+      '`ftrl`, VW text ten times over',
       tenfold,
       peer,
       verdict('time a row within 1.3x', tenfold.seconds / 10 <= 1.3 * text.seconds),
       verdict('memory within 10%', tenfold.peakBytes <= 1.1 * text.peakBytes),
-    ),
-    row(
-      'Freshet by default (`auto`), VW text',
-      auto,
-      peer,
-      verdict(
-        `${(auto.seconds / text.seconds).toFixed(2)}x the time of \`ftrl\`, of 1.5x`,
-        auto.seconds <= 1.5 * text.seconds,
-      ),
     ),
   ]);
 }
