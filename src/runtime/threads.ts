@@ -10,7 +10,7 @@ type ThreadMessage =
  * Options for threads that live as long as a stream. Without a limit, V8 keeps enlarging their young generation, and
  * more and more buffers of finished batches wait for each collection.
  */
-export const STEADY_MEMORY: WorkerOptions = { resourceLimits: { maxYoungGenerationSizeMb: 12 } };
+export const STEADY_MEMORY: WorkerOptions = { resourceLimits: { maxYoungGenerationSizeMb: 6 } };
 
 /** Calls in both directions between a thread and its parent. `Remote` is what the other side offers. */
 export class ThreadCalls<Remote extends Methods<Remote>> {

@@ -1,7 +1,7 @@
-// NOMAD beside Surprise and LIBMF, in updates a second at rank 100. Reading the data is left out for all three.
+// NOMAD beside LIBMF, in updates a second at rank 100. Reading the data is left out for both.
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
-import { installBenchPeers, installLibmf, PYTHON } from '../support/peers.mjs';
+import { installLibmf, PYTHON } from '../support/peers.mjs';
 import { freshet, launch, median, megabytes, printTable, progress, rounds, summaryOf, verdict } from './measure.mjs';
 
 const RATINGS = Number(process.env.NOMAD_RATINGS ?? 10_000_000);
@@ -13,8 +13,8 @@ const RANK = 100;
 const EPOCHS = 30;
 const PLANTED = 8;
 const LIBMF_EPOCHS = 6;
-const SURPRISE_EPOCHS = 2;
 const LIBMF_SECONDS = 60;
+const TIMES_LIBMF = 1.5;
 const ROUNDS = rounds(3);
 
 /** Half stars from a planted matrix. Some items are far more popular than others, and some users more active. */
@@ -51,17 +51,9 @@ function generate(path) {
   closeSync(file);
 }
 
-const fitPeer = (name, data, ...args) =>
-  launch(PYTHON, [join(import.meta.dirname, 'nomad.py'), name, data, RANK, ...args]);
-
-async function surpriseRate(data) {
-  const { output } = await fitPeer('surprise', data, SURPRISE_EPOCHS).ended;
-  return (RATINGS * SURPRISE_EPOCHS) / Number(/^seconds (\S+)/m.exec(output)[1]);
-}
-
 /** From the end of its first epoch, which moves only 8 of the factors. Undefined if it has not finished in time. */
 async function libmfRate(data, threads, home) {
-  const run = fitPeer('libmf', data, 1 + LIBMF_EPOCHS, threads, home);
+  const run = launch(PYTHON, [join(import.meta.dirname, 'nomad.py'), data, RANK, 1 + LIBMF_EPOCHS, threads, home]);
   const ends = [];
   run.child.stdout.on('data', () => {
     const count = run.output.match(/^ +\d+ +[\d.]+ +\S+\n/gm)?.length ?? 0;
@@ -73,8 +65,7 @@ async function libmfRate(data, threads, home) {
 }
 
 export async function nomad(folder) {
-  progress('installing Surprise and LIBMF, where they are missing');
-  installBenchPeers('surprise');
+  progress('installing LIBMF, if it is missing');
   const libmf = installLibmf();
   const data = join(folder, 'ratings.csv');
   progress(`generating ${RATINGS.toLocaleString('en')} ratings`);
@@ -90,7 +81,6 @@ export async function nomad(folder) {
     }
   const figure = (workers, name) => median(runs[workers].map((run) => run[name]));
   const [one, two] = [1, 2].map((workers) => figure(workers, 'updatesPerSecond'));
-  const surprise = await surpriseRate(data);
   const millions = (rate) => `${(rate / 1e6).toFixed(1)}M`;
   const times = (ratio) => `${ratio.toFixed(2)}×`;
   const ours = (workers, rate, comparison) => [
@@ -99,21 +89,18 @@ export async function nomad(folder) {
     `${figure(workers, 'seconds').toFixed(1)} s, ${megabytes(figure(workers, 'peakBytes'))}`,
     comparison,
   ];
-  const rows = [
-    ours(1, one, `${times(one / surprise)} Surprise; ${verdict('5×', one >= 5 * surprise)}`),
-    ours(2, two, `${times(two / one)} one worker; ${verdict('1.6×', two >= 1.6 * one)}`),
-    ['Surprise SVD', millions(surprise), '', ''],
-  ];
-  for (const threads of libmf ? [1, 2] : []) {
+  const rows = [ours(1, one, ''), ours(2, two, `${times(two / one)} one worker; ${verdict('1.6×', two >= 1.6 * one)}`)];
+  for (const [threads, rate] of [
+    [1, one],
+    [2, two],
+  ]) {
     const name = `LIBMF, ${threads} thread${threads > 1 ? 's' : ''}`;
-    const rate = await libmfRate(data, threads, libmf);
-    rows.push(
-      rate
-        ? [name, millions(rate), '', `Freshet is ${times([one, two][threads - 1] / rate)} it`]
-        : [name, `did not finish in ${LIBMF_SECONDS} s`, '', ''],
-    );
+    const peer = libmf && (await libmfRate(data, threads, libmf));
+    // A target that could not be measured is not met.
+    const target = verdict(`${TIMES_LIBMF}×`, Boolean(peer) && rate >= TIMES_LIBMF * peer);
+    if (peer) rows.push([name, millions(peer), '', `Freshet is ${times(rate / peer)} it; ${target}`]);
+    else rows.push([name, libmf ? `did not finish in ${LIBMF_SECONDS} s` : 'did not install', '', target]);
   }
-  if (!libmf) rows.push(['LIBMF', 'did not install', '', '']);
   printTable(
     [`${millions(RATINGS)} ratings at rank ${RANK}`, 'updates a second', `whole run of ${EPOCHS} epochs`, 'comparison'],
     rows,

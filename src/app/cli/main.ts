@@ -1,3 +1,4 @@
+import './head-start.js';
 import '../components.js';
 import { CommanderError } from 'commander';
 import { FreshetError } from '../../base/errors.js';

@@ -119,7 +119,10 @@ function brokenRules(config: PipelineConfig): string[] {
 
 /** Checks settings and fills in the defaults. `origin` names the settings in errors, and `home` is their file's folder. */
 export function parsePipeline(settings: unknown, origin: string, home = '.'): PipelineConfig {
-  const result = pipelineSchema.safeParse(isMapping(settings) ? prepareSettings(settings) : settings);
+  // Settings are parsed once, so compiling a parser for each section would only slow the start.
+  const result = pipelineSchema.safeParse(isMapping(settings) ? prepareSettings(settings) : settings, {
+    jitless: true,
+  });
   const config = result.data && withDefaultState(result.data, home);
   const problems = config ? brokenRules(config) : (result.error?.issues ?? []).flatMap(describeIssue);
   if (config && problems.length === 0) {

@@ -5,6 +5,7 @@ import { Spans } from '../../records/formats/framing.js';
 import { malformed, Rejection } from '../../records/rejection.js';
 import type { HeaderIds } from '../../records/schemas/header-ids.js';
 import type { FetchedPartition } from '../protocol/fetch.js';
+import { VarintReader } from './varint-reader.js';
 
 /** Byte positions in the header of a record batch, in Kafka's message format 2. */
 export const LENGTH = 8;
@@ -18,9 +19,6 @@ const MAX_TIMESTAMP = 35;
 const PRODUCER_ID = 43;
 const RECORD_COUNT = 57;
 export const RECORDS = 61;
-
-/** The scale of a varint's tenth byte, which is the last of a 64-bit number. */
-const MAX_VARINT_SCALE = 128 ** 9;
 
 const CODEC_BITS = 7;
 const LOG_APPEND_TIME = 8;
@@ -110,32 +108,18 @@ function addValues(
 ): void {
   const { keys, times, headerIds } = options;
   const { stop, base } = batch;
-  let { at } = batch;
-  const varint = (): number => {
-    // Nearly all varints have one or two bytes.
-    if (at + 1 < stop && (data[at] & data[at + 1]) < 128) {
-      const first = data[at++];
-      const zigzag = first < 128 ? first : (first & 127) | (data[at++] << 7);
-      return (zigzag >> 1) ^ (0 - (zigzag & 1));
-    }
-    let value = 0;
-    for (let scale = 1, byte = 128; byte >= 128; scale *= 128) {
-      if (at >= stop || scale > MAX_VARINT_SCALE) throw new Error('a record runs past its batch');
-      byte = data[at++];
-      value += (byte & 127) * scale;
-    }
-    return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
-  };
+  const reader = new VarintReader(data, batch.at, stop);
   for (let record = 0, minOffset = base; record < count; record++) {
-    const end = varint() + at;
-    at++; // Attributes.
-    const timestampDelta = varint();
-    const offset = base + varint();
+    const end = reader.next() + reader.at;
+    reader.at++; // Attributes.
+    const timestampDelta = reader.next();
+    const offset = base + reader.next();
     if (times && batch.time >= 0) times.set(offset, batch.time + (batch.isAppendTime ? 0 : timestampDelta));
-    const keyLength = varint();
-    if (keys && keyLength >= 0) keys.set(offset, Buffer.from(data.subarray(at, at + keyLength)));
-    at += Math.max(0, keyLength);
-    const length = varint();
+    const keyLength = reader.next();
+    if (keys && keyLength >= 0) keys.set(offset, Buffer.from(data.subarray(reader.at, reader.at + keyLength)));
+    reader.at += Math.max(0, keyLength);
+    const length = reader.next();
+    const { at } = reader;
     if (end > stop || at + length > end || end < at) throw new Error('a record runs past its batch');
     if (offset < minOffset || offset >= batch.end) throw new Error('its offsets are out of order');
     if (length >= 0 && offset >= from) {
@@ -143,10 +127,10 @@ function addValues(
       if (headerIds && at + length + 1 < end) headerIds.note(spans.count, data, at + length, end);
       spans.add(at, at + length, offset, 0);
     }
-    at = end;
+    reader.at = end;
     minOffset = offset + 1;
   }
-  if (at !== stop) throw new Error('it holds more than its header says');
+  if (reader.at !== stop) throw new Error('it holds more than its header says');
 }
 
 /** Tracks which producers are inside an aborted transaction, as the Java consumer does. */

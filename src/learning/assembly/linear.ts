@@ -28,9 +28,6 @@ const GRADIENT: usize = sums + 4;
 const SQUARES: usize = sums + 8;
 const COUNT: usize = sums + 12;
 
-/** A value counts as at most this many times its key's scale, which is about the largest value seen before. */
-const HEADROOM: f32 = 4;
-
 /** Copies each key's pulled weight and accumulator to `pairs` and `sums`. Returns whether any scale is other than 1. */
 export function scatter(size: usize): bool {
   let otherScales: u32 = 0;
@@ -45,31 +42,6 @@ export function scatter(size: usize): bool {
     otherScales |= min<u32>(scale, scale ^ reinterpret<u32>(1 as f32));
   }
   return otherScales !== 0;
-}
-
-/**
- * Divides each value by its key's scale, after Ross, Mineiro and Langford, "Normalized online learning" (2013), so that
- * one rate serves features of any size. A new key's scale is its largest value here.
- * `scales` holds two floats a key: the stored scale, and the largest value in this batch.
- */
-export function normalize(size: usize, features: usize): void {
-  setFloat(scales, 0, 1);
-  for (let place: usize = 0; place < size; place++) {
-    const number = intAt(order, place);
-    setFloat(scales, 2 * number, floatAt(wireValues, 3 * place + 2));
-    setFloat(scales, 2 * number + 1, 1e-30);
-  }
-  for (let feature: usize = 0; feature < features; feature++) {
-    const largest = 2 * intAt(ids, feature) + 1;
-    const magnitude = abs(floatAt(values, feature));
-    if (magnitude > floatAt(scales, largest)) setFloat(scales, largest, magnitude);
-  }
-  for (let feature: usize = 0; feature < features; feature++) {
-    const number = intAt(ids, feature);
-    const stored = floatAt(scales, 2 * number);
-    const value = floatAt(values, feature) / select<f32>(stored, floatAt(scales, 2 * number + 1), stored > 0);
-    setFloat(values, feature, inline.always(clamp<f32>(value, HEADROOM)));
-  }
 }
 
 // In the functions below, `at`, `first` and `end` are byte offsets into `ids` and `values`.
@@ -114,24 +86,52 @@ function incrementFor(gradient: f32, concurrency: f32): v128 {
   return f32x4(concurrency * square, gradient, square, 1);
 }
 
-/** When every value is 1, a row's keys share one gradient, so four keys can share a square root and a division. */
-function learnFours(first: usize, end: usize, gradient: f32, step: f32, beta: f32, concurrency: f32): usize {
+/**
+ * Adds an increment to the sums of each of four keys, and moves their local weights by `moves`, damped. The keys share
+ * one square root and one division.
+ */
+function stepFour(at: usize, toA: v128, toB: v128, toC: v128, toD: v128, moves: v128, betas: v128): void {
+  const a = load<usize>(at, ids) << 3;
+  const b = load<usize>(at, ids + 4) << 3;
+  const c = load<usize>(at, ids + 8) << 3;
+  const d = load<usize>(at, ids + 12) << 3;
+  const ab = v128.shuffle<f32>(inline.always(addTo(a, toA)), inline.always(addTo(b, toB)), 0, 4, 1, 5);
+  const cd = v128.shuffle<f32>(inline.always(addTo(c, toC)), inline.always(addTo(d, toD)), 0, 4, 1, 5);
+  const damped = f32x4.div(moves, f32x4.add(betas, f32x4.sqrt(v128.shuffle<f64>(ab, cd, 0, 2))));
+  inline.always(stepDown(a, f32x4.extract_lane(damped, 0)));
+  inline.always(stepDown(b, f32x4.extract_lane(damped, 1)));
+  inline.always(stepDown(c, f32x4.extract_lane(damped, 2)));
+  inline.always(stepDown(d, f32x4.extract_lane(damped, 3)));
+}
+
+/** Learns a row's features in fours, when every value is 1 and so they share one gradient. Returns where it stopped. */
+function learnOnes(first: usize, end: usize, gradient: f32, step: f32, beta: f32, concurrency: f32): usize {
   const increment = inline.always(incrementFor(gradient, concurrency));
-  const move = f32x4.splat(step * gradient);
-  const betas = f32x4.splat(beta);
+  const moves = f32x4.splat(step * gradient);
+  let at = first;
+  for (; at + 16 <= end; at += 16)
+    inline.always(stepFour(at, increment, increment, increment, increment, moves, f32x4.splat(beta)));
+  return at;
+}
+
+/** Like `learnOnes`, for values that have been scaled, and whose gradients therefore need no bound. */
+function learnScaled(first: usize, end: usize, error: f32, step: f32, beta: f32, concurrency: f32): usize {
+  const ones = f32x4.splat(1);
   let at = first;
   for (; at + 16 <= end; at += 16) {
-    const a = load<usize>(at, ids) << 3;
-    const b = load<usize>(at, ids + 4) << 3;
-    const c = load<usize>(at, ids + 8) << 3;
-    const d = load<usize>(at, ids + 12) << 3;
-    const ab = v128.shuffle<f32>(inline.always(addTo(a, increment)), inline.always(addTo(b, increment)), 0, 4, 1, 5);
-    const cd = v128.shuffle<f32>(inline.always(addTo(c, increment)), inline.always(addTo(d, increment)), 0, 4, 1, 5);
-    const moves = f32x4.div(move, f32x4.add(betas, f32x4.sqrt(v128.shuffle<f64>(ab, cd, 0, 2))));
-    inline.always(stepDown(a, f32x4.extract_lane(moves, 0)));
-    inline.always(stepDown(b, f32x4.extract_lane(moves, 1)));
-    inline.always(stepDown(c, f32x4.extract_lane(moves, 2)));
-    inline.always(stepDown(d, f32x4.extract_lane(moves, 3)));
+    const gradients = f32x4.mul(f32x4.splat(error), v128.load(at, values));
+    const squares = f32x4.mul(gradients, gradients);
+    const damping = f32x4.mul(f32x4.splat(concurrency), squares);
+    // These shuffles transpose the four vectors into one increment for each key.
+    const frontAB = v128.shuffle<f32>(damping, gradients, 0, 4, 1, 5);
+    const frontCD = v128.shuffle<f32>(damping, gradients, 2, 6, 3, 7);
+    const backAB = v128.shuffle<f32>(squares, ones, 0, 4, 1, 5);
+    const backCD = v128.shuffle<f32>(squares, ones, 2, 6, 3, 7);
+    const toA = v128.shuffle<f64>(frontAB, backAB, 0, 2);
+    const toB = v128.shuffle<f64>(frontAB, backAB, 1, 3);
+    const toC = v128.shuffle<f64>(frontCD, backCD, 0, 2);
+    const toD = v128.shuffle<f64>(frontCD, backCD, 1, 3);
+    inline.always(stepFour(at, toA, toB, toC, toD, f32x4.mul(f32x4.splat(step), gradients), f32x4.splat(beta)));
   }
   return at;
 }
@@ -147,7 +147,8 @@ export function learnWeights(
   concurrency: f32,
 ): void {
   let at = first;
-  if (isBinary && beta > 0) at = inline.always(learnFours(first, end, error, step, beta, concurrency));
+  if (isBinary && beta > 0) at = inline.always(learnOnes(first, end, error, step, beta, concurrency));
+  else if (isNormalized && beta > 0) at = inline.always(learnScaled(first, end, error, step, beta, concurrency));
   for (; at < end; at += 4) {
     const pair = load<usize>(at, ids) << 3;
     let gradient = error * load<f32>(at, values);

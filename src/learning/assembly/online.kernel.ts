@@ -1,5 +1,6 @@
 export { copyHeadsIn } from './groups';
 export { collectLanes, spreadLanes } from './lane-keys';
 export { runLanes } from './lanes';
-export { gather, normalize, run, scatter } from './linear';
+export { gather, run, scatter } from './linear';
 export { setLoss } from './loss';
+export { normalize } from './normalize';

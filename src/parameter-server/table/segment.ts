@@ -2,7 +2,7 @@ import { floatsOf } from '../../base/vectors.js';
 import type { Slab } from './slab.js';
 
 /** Small segments stay sparse, for speed. Large ones fill further, to save memory. */
-export const SMALL_CAPACITY = 8192;
+export const SMALL_CAPACITY = 4096;
 export const loadLimit = (capacity: number): number => Math.floor(capacity * (capacity < SMALL_CAPACITY ? 0.6 : 0.87));
 
 const NO_WORDS = new Int32Array(0);

@@ -36,7 +36,7 @@ export class Slab {
   readonly places: Int32Array;
   readonly absent: Int32Array;
   readonly values: Float32Array;
-  /** The most bytes that the segments have used together. All of those bytes stay resident. */
+  /** The most bytes that the segments used together before one of them shrank. All of those bytes stay resident. */
   peakBytes = 0;
   private readonly memory: ArrayBuffer;
   private readonly directory: Int32Array;

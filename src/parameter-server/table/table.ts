@@ -111,17 +111,18 @@ export class KeyTable {
   private rebuild(segment: TableSegment, slots: Int32Array, capacity: number): void {
     const bytes = 4 * this.width * capacity;
     if (bytes > segment.slab.segmentBytes) this.moveToNewSlabs(segment.slab, reservationFor(bytes));
+    const freed = segment.words.byteLength - bytes;
     segment.reset(capacity);
     segment.addAll(slots);
-    const { slab } = segment;
-    let used = 0;
-    let largest = 0;
-    for (let index = slab.first; index < slab.end; index++) {
-      used += this.segments[index].words.byteLength;
-      largest = Math.max(largest, this.segments[index].words.byteLength);
-    }
-    slab.peakBytes = Math.max(slab.peakBytes, used);
-    if (slab.peakBytes > 2 * used + SPARE_BYTES) this.moveToNewSlabs(slab, reservationFor(largest));
+    if (freed > 0) this.releaseIfSparse(segment.slab, freed);
+  }
+
+  /** Replaces a slab that is mostly unused, now that one of its segments has shrunk by `freed` bytes. */
+  private releaseIfSparse(slab: Slab, freed: number): void {
+    const sizes = this.segments.slice(slab.first, slab.end).map(({ words }) => words.byteLength);
+    const used = sizes.reduce((sum, bytes) => sum + bytes);
+    slab.peakBytes = Math.max(slab.peakBytes, used + freed);
+    if (slab.peakBytes > 2 * used + SPARE_BYTES) this.moveToNewSlabs(slab, reservationFor(Math.max(...sizes)));
   }
 
   /** Moves a slab's segments to new slabs. WebAssembly memory cannot shrink, so this is also how memory is released. */

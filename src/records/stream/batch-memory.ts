@@ -1,7 +1,12 @@
 import type { Batch } from './batch.js';
+import { MAX_BATCH_BYTES } from './batcher.js';
 
 const MAX_SPARES = 32;
-const MIN_BYTES = 1 << 16;
+/**
+ * This fits any ordinary batch, and the system commits only the pages that are used. Buffers that grew with the batches
+ * would leave the smaller ones behind, and shared memory is freed only after a full collection on every thread.
+ */
+const MIN_BYTES = 2 * MAX_BATCH_BYTES;
 
 /** A pool of shared memory for batches, so that a batch reaches a worker thread without being copied or transferred. */
 export class BatchMemory {
