@@ -1,3 +1,4 @@
+import { grown } from '../../base/bytes.js';
 import { PINNED_SCALE, SEGMENTS } from '../../learning/key-layout.js';
 import { BIAS_KEY } from '../../records/features/hash.js';
 import type { TableSegment } from './segment.js';
@@ -31,6 +32,8 @@ export class Retention {
   private maxCapacity = Infinity;
   private defaultCapacity = Infinity;
   private nextToSweep = 0;
+  /** Evictions share this array. One for each would often outlive two minor collections, and then wait for a full one. */
+  private ranks = new Float32Array(0);
 
   constructor(
     private readonly table: KeyTable,
@@ -86,7 +89,8 @@ export class Retention {
         ((Math.abs(this.weightOf(floats, at + STATE)) + 1e-4) * (words[at + COUNT] >>> 0)) / (1 + idleHours),
       );
     };
-    const ranked = new Float32Array(segment.size);
+    if (this.ranks.length < segment.size) this.ranks = grown(this.ranks, segment.size);
+    const ranked = this.ranks.subarray(0, segment.size);
     for (let at = 0, rank = 0; at < words.length; at += width) if (words[at + 1] !== 0) ranked[rank++] = usefulness(at);
     const excess = Math.max(0, segment.size - Math.floor(SHARE_KEPT_AT_CAP * KeyTable.keysWithin(capacity)));
     const threshold = excess > 0 ? ranked.sort()[excess - 1] : -1;

@@ -4,7 +4,6 @@ import {
   defer,
   filter,
   finalize,
-  mergeAll,
   mergeMap,
   type OperatorFunction,
   pipe,
@@ -28,7 +27,9 @@ export function dispatch({ dispatcher, batchSizes, control }: Attempt): Operator
       defer(() => jobsFor(dispatcher, step)).pipe(catchError(control.fail), finalize(done)),
     ),
     mergeMap(({ run, end }) => defer(run).pipe(catchError(control.fail), finalize(end))),
-    mergeAll(),
+    // Emptying the list frees its scores soon. The job's promises refer to it, and have waited long enough to reach
+    // V8's old generation, where they would keep the scores until a full collection.
+    mergeMap((results) => results.splice(0)),
     // A batch that was added to a pending push is reported again once that push is sent.
     filter(({ status }) => status !== 'pending'),
     tap((result) => {
