@@ -31,7 +31,7 @@ function bundleForNode(options) {
 /** Node loads one CommonJS file faster than it loads ES modules. */
 const COMMON_JS = { format: 'cjs', define: { 'import.meta.url': 'bundleUrl' } };
 
-/** Writes each entry point as the three files that runtime/launch.ts describes. */
+/** Writes each entry point as a copy of runtime/launch.ts, with the bundle and the bytecode that it runs. */
 async function bundlePrograms(options) {
   const { outputFiles } = await bundleForNode({ ...COMMON_JS, ...options, write: false });
   await bundleForNode({

@@ -7,6 +7,7 @@ import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { Script } from 'node:vm';
 
+// The build gives these names in build/bytecode.mjs.
 const stem = fileURLToPath(import.meta.url).replace(/\.js$/, '');
 const filename = `${stem}.bundle.js`;
 

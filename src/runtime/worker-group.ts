@@ -3,7 +3,7 @@ import { builtFile } from '../base/package-files.js';
 import { type Methods, ThreadCalls } from './threads.js';
 
 /** A thread that was started in advance ends if no group has taken it by then. */
-const UNCLAIMED_MS = 2000;
+const UNCLAIMED_MS = 10_000;
 
 const startedInAdvance = new Map<string, Worker>();
 

@@ -1,9 +1,25 @@
 import { floatsOf } from '../../base/vectors.js';
 import type { Slab } from './slab.js';
 
-/** Small segments stay sparse, for speed. Large ones fill further, to save memory. */
-export const SMALL_CAPACITY = 4096;
-export const loadLimit = (capacity: number): number => Math.floor(capacity * (capacity < SMALL_CAPACITY ? 0.6 : 0.87));
+/**
+ * Empty slots make searches short, and rebuilds rare. A segment may spend about this many on speed, which leaves a small
+ * one sparse and a large one full.
+ */
+const SPARE_SLOTS = 1024;
+
+const clamp = (value: number, min: number, max: number): number => Math.max(min, Math.min(max, value));
+
+/** Returns the most keys that a segment of this capacity holds: from 60% to 87% of its slots. */
+export function loadLimit(capacity: number): number {
+  return Math.floor(clamp(capacity - SPARE_SLOTS, 0.6 * capacity, 0.87 * capacity));
+}
+
+export const MIN_GROWTH = 1.1;
+
+/** Small segments double, and large ones grow by a tenth. */
+export function nextCapacity(capacity: number): number {
+  return clamp(capacity + 2 * SPARE_SLOTS, MIN_GROWTH * capacity, 2 * capacity);
+}
 
 const NO_WORDS = new Int32Array(0);
 const NO_FLOATS = new Float32Array(0);

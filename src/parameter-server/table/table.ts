@@ -1,6 +1,6 @@
 import { failure } from '../../base/errors.js';
 import { SEGMENTS } from '../../learning/key-layout.js';
-import { loadLimit, SMALL_CAPACITY, TableSegment } from './segment.js';
+import { loadLimit, MIN_GROWTH, nextCapacity, TableSegment } from './segment.js';
 import { Slab } from './slab.js';
 
 /** The memory that is reserved for a segment starts at this size, and grows by `RESERVATION_GROWTH` at a time. */
@@ -10,9 +10,6 @@ const MAX_SEGMENT_BYTES = 1 << 30;
 
 /** The unused resident bytes that a slab may keep before it is replaced by a smaller one. */
 const SPARE_BYTES = 1 << 20;
-
-/** Small segments double, and large ones grow by a tenth. */
-const LARGE_GROWTH = 1.1;
 
 const NO_SLOTS = new Int32Array(0);
 
@@ -90,8 +87,8 @@ export class KeyTable {
 
   /** Each segment has its own sequence of capacities, so that they do not all grow at the same moment. */
   private capacityFor(segment: TableSegment, keys: number): number {
-    let capacity = 8 * LARGE_GROWTH ** (segment.index / SEGMENTS);
-    while (loadLimit(Math.floor(capacity)) < keys) capacity *= capacity < SMALL_CAPACITY ? 2 : LARGE_GROWTH;
+    let capacity = 8 * MIN_GROWTH ** (segment.index / SEGMENTS);
+    while (loadLimit(Math.floor(capacity)) < keys) capacity = nextCapacity(capacity);
     return Math.floor(capacity);
   }
 

@@ -8,6 +8,16 @@ import type { Attempt } from './attempt.js';
 import type { Step } from './steps.js';
 import { StepSequencer } from './steps.js';
 
+/** A worker needs about eight times a batch's bytes, for the batches that it has in flight and for their features. */
+const USUAL_MAX_BYTES = 3 << 20;
+const USUAL_ROWS = 10_000;
+
+/** The limit on bytes rises with `training.batchSize`, so that asking for larger batches has an effect. */
+function maxBatchBytes(batchSize: number, maxBytesInFlight: number): number {
+  const bytes = USUAL_MAX_BYTES * Math.max(1, batchSize / USUAL_ROWS);
+  return Math.min(Math.floor(bytes), MAX_BATCH_BYTES, maxBytesInFlight / 4);
+}
+
 /** RxJS has no backpressure, so the source is not read further until a step's `done` has been called. */
 export interface PendingStep {
   step: Step;
@@ -37,7 +47,7 @@ function cutIntoBatches({ setup, batchSizes, control }: Attempt, pieces: AsyncIt
     signal: control.readingEnded,
     appliedRanges: () => cluster.appliedRanges,
     allocate: (bytes) => pool.allocate(bytes),
-    maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
+    maxBytes: maxBatchBytes(config.training.batchSize, credit.maxBytes),
     linger: source.isLive ? config.training.linger : undefined,
   });
   return columns.track(cut);

@@ -11,7 +11,14 @@ const validation = z.strictObject({
 
 export const training = z.strictObject({
   workers: z.int().min(1).max(64).optional().describe('Worker threads. Default: one a core, at most 8'),
-  batchSize: z.int().min(1).max(100_000).default(10_000).describe('The most rows in a batch, which also ends at 3 MB'),
+  batchSize: z
+    .int()
+    .min(1)
+    .max(100_000)
+    .default(10_000)
+    .describe(
+      'The most rows in a batch, which also ends at 3 MB. Above the default, that limit rises in proportion, up to 8 MB',
+    ),
   linger: duration().prefault('50ms').describe('How long a batch from a live source waits to fill'),
   epochs: z.int().min(1).max(10_000).default(1).describe('Passes over files'),
   shuffle: z
