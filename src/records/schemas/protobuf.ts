@@ -25,6 +25,14 @@ function mapKey({ keyType }: protobuf.MapField, key: string): string {
   return String(protobuf.util.longFromHash(key, keyType === 'uint64' || keyType === 'fixed64'));
 }
 
+/** protobufjs builds a type's full name anew at each use, which costs more than decoding a small message. */
+const fullNames = new WeakMap<protobuf.Type, string>();
+
+function fullNameOf(type: protobuf.Type): string {
+  if (!fullNames.has(type)) fullNames.set(type, type.fullName);
+  return fullNames.get(type) as string;
+}
+
 /** Turns decoded messages into plain data. */
 class Converter {
   constructor(private readonly isLiteral: boolean) {}
@@ -32,7 +40,7 @@ class Converter {
   /** A proto3 scalar that is absent from the wire has its zero value, such as a label of 0. An optional one is missing. */
   message(type: protobuf.Type, message: DecodedMessage, depthLeft: number): unknown {
     if (depthLeft < 0) throw tooLarge('the record is nested too deep', 'depth');
-    const { fullName } = type;
+    const fullName = fullNameOf(type);
     if (fullName === '.google.protobuf.Timestamp')
       return isoTime(Number(String(message.seconds)) * 1000 + (message.nanos as number) / 1e6);
     if (fullName === '.google.protobuf.Struct') return this.entries(type.fields.fields, message.fields, depthLeft);
