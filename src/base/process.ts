@@ -5,16 +5,29 @@ import type { Log } from './log.js';
 const DRAIN_LIMIT_MS = 120_000;
 const THREADS_START_MS = 1000;
 
-/**
- * Tunes V8 for a process whose work goes through gRPC. The flags are set after the threads have started, because V8
- * rejects cached code, such as that of Node's own modules, once its flags have changed.
- */
+/** Later versions of V8 lack some of the flags below, and would print an error. */
+const IS_V8_OF_NODE_20 = process.versions.v8.startsWith('11.3.');
+
+/** V8 rejects bytecode, such as that of the threads and of Node's own modules, once its flags have changed. */
+function setFlagsOnceThreadsRun(flags: string[]): void {
+  setTimeout(() => setFlagsFromString(flags.join(' ')), THREADS_START_MS).unref();
+}
+
+/** Tunes V8 for a process whose work goes through gRPC. */
 export function tuneForService(): void {
   // V8 counts gRPC's buffers against the small heaps of workers and shards, and would collect every few batches.
   const flags = ['--heap-growing-percent=400'];
-  // Optimising code that runs once per message costs more than it saves. Later versions of V8 have no such flag.
-  if (process.versions.v8.startsWith('11.3.')) flags.push('--interrupt-budget=700000');
-  setTimeout(() => setFlagsFromString(flags.join(' ')), THREADS_START_MS).unref();
+  // Optimising code that runs once per message costs more than it saves.
+  if (IS_V8_OF_NODE_20) flags.push('--interrupt-budget=700000');
+  setFlagsOnceThreadsRun(flags);
+}
+
+/** Keeps memory flat while an online model learns from files. Its threads allocate little, so that costs no time. */
+export function tuneForFiles(): void {
+  // V8 would let each thread's garbage reach several times its live objects, and double the main thread's young generation.
+  const flags = ['--heap-growing-percent=25'];
+  if (IS_V8_OF_NODE_20) flags.push('--semi-space-growth-factor=1');
+  setFlagsOnceThreadsRun(flags);
 }
 
 /** Returns a signal that aborts on the first SIGTERM or SIGINT. A second one, or a stop that hangs, exits at once. */

@@ -18,16 +18,34 @@ const MAX_PAUSES = 2;
 /** A chunk is valid only until the next one is requested. */
 export type ByteChunks = AsyncIterable<Uint8Array>;
 
+/** The first chunk is short, because `peek` keeps a copy of it. */
+const FIRST_CHUNK_BYTES = 1 << 16;
+
+/**
+ * The buffers of a file that was read to its end, for the next file to use. They have reached V8's old generation, so
+ * those of many files would pile up before a full collection.
+ */
+let spareBuffers: Buffer[] | undefined;
+
+function takeBuffers(): Buffer[] {
+  const buffers = spareBuffers ?? [roomForChunk(CHUNK_BYTES), roomForChunk(CHUNK_BYTES)];
+  spareBuffers = undefined;
+  return buffers;
+}
+
 /** Reads ahead into a second buffer while the first is in use. */
 async function* readRegularFile(path: string, { maxBytes = Infinity, listed }: ByteOptions): ByteChunks {
   const file = await openSequential(path, listed);
   let remaining = maxBytes;
-  const buffers = [0, 1].map(() => roomForChunk(Math.min(CHUNK_BYTES, remaining)));
-  let pending = file.fill(buffers[0]);
+  const buffers = takeBuffers();
+  let pending = file.fill(buffers[0].subarray(0, Math.min(FIRST_CHUNK_BYTES, remaining)));
   try {
     for (let turn = 0; ; turn ^= 1) {
       const length = await pending;
-      if (length === 0) return;
+      if (length === 0) {
+        spareBuffers = buffers;
+        return;
+      }
       remaining -= length;
       pending = file.fill(buffers[turn ^ 1].subarray(0, Math.min(CHUNK_BYTES, remaining)));
       pending.catch(() => {});

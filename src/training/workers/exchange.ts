@@ -1,5 +1,5 @@
 import { interruption } from '../../base/errors.js';
-import { bytesOf, floatsOf } from '../../base/vectors.js';
+import { floatsOf } from '../../base/vectors.js';
 import { type ShardClient, settleAll } from '../../parameter-server/client/shard-client.js';
 import type { Part, Pulled, Push, Pushed, Range } from '../../parameter-server/rpc/generated/shard.js';
 import { Outbox } from '../../parameter-server/rpc/outbox.js';
@@ -161,7 +161,7 @@ export class DirectExchange implements Exchange {
         return {
           examples,
           blend,
-          scores: bytesOf(scores),
+          scores: outbox.copy(scores),
           names: names?.[shard],
           keys: this.keys[model][shard],
           values: outbox.copy(values),

@@ -1,6 +1,6 @@
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
-import { print, printLines, stopSignal, tuneForService } from '../../../base/process.js';
+import { print, printLines, stopSignal, tuneForFiles, tuneForService } from '../../../base/process.js';
 import { checkOutput, checkTextOutput } from '../../../base/storage/outputs.js';
 import { isSolverType } from '../../../learning/model-type.js';
 import { createRun } from '../../../training/create-run.js';
@@ -13,6 +13,7 @@ import { loadTrainingConfig } from '../train-settings.js';
 export async function learn(config: PipelineConfig, flags: Flags, log: Log, isService: boolean): Promise<void> {
   // History passes as many buffers between threads as gRPC does.
   if (isService || config.shards.addresses || config.history) tuneForService();
+  else if (!isSolverType(config.model.type)) tuneForFiles();
   const { out, predictions, test } = flags as { out?: string; predictions?: string; test?: string[] };
   const inputs = [...(sourceTraits(config).paths ?? []), ...(test ?? [])];
   await checkOutput('--out', out, inputs);
