@@ -22,12 +22,9 @@ export function tuneForService(): void {
   setFlagsOnceThreadsRun(flags);
 }
 
-/** Keeps memory flat while an online model learns from files. Its threads allocate little, so that costs no time. */
+/** Keeps the main thread's young generation at its size. A long run would double it, although that thread allocates little. */
 export function tuneForFiles(): void {
-  // V8 would let each thread's garbage reach several times its live objects, and double the main thread's young generation.
-  const flags = ['--heap-growing-percent=25'];
-  if (IS_V8_OF_NODE_20) flags.push('--semi-space-growth-factor=1');
-  setFlagsOnceThreadsRun(flags);
+  if (IS_V8_OF_NODE_20) setFlagsOnceThreadsRun(['--semi-space-growth-factor=1']);
 }
 
 /** Returns a signal that aborts on the first SIGTERM or SIGINT. A second one, or a stop that hangs, exits at once. */
