@@ -10,7 +10,7 @@ import { expressions } from './expressions.mjs';
 import { factors } from './factors.mjs';
 import { history } from './history.mjs';
 import { labelJoin } from './join.mjs';
-import { kafka } from './kafka.mjs';
+import { kafka, kafkaEvents } from './kafka.mjs';
 import { progress } from './measure.mjs';
 
 import { memory } from './memory.mjs';
@@ -27,6 +27,7 @@ const BENCHMARKS = {
   accuracy,
   factors,
   kafka,
+  events: kafkaEvents,
   memory,
   serving,
   darlin,

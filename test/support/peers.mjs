@@ -32,7 +32,6 @@ if (process.argv[1] === import.meta.filename) installPeers();
 const BENCH_PEERS = {
   lightgbm: 'lightgbm==4.6.0',
   xgboost: 'xgboost-cpu==3.2.0',
-  surprise: 'scikit-surprise==1.1.5',
   river: 'river==0.27.0',
 };
 

@@ -15,6 +15,30 @@ function isFlat(object: object): boolean {
   return true;
 }
 
+/** Text without these characters needs no escape. */
+const MAY_NEED_ESCAPE = /[^ !#-[\]-\ud7ff]/;
+
+/** For short text, this is several times faster than `JSON.stringify`. */
+const quoted = (text: string): string => (MAY_NEED_ESCAPE.test(text) ? JSON.stringify(text) : `"${text}"`);
+
+function objectText(entries: Iterable<[unknown, unknown]>, maxDepth: number, depth: number): string {
+  let text = '';
+  for (const [key, item] of entries) {
+    if (text) text += ',';
+    text += `${quoted(String(key))}:${toJsonText(item, maxDepth, depth + 1)}`;
+  }
+  return `{${text}}`;
+}
+
+function arrayText(items: Iterable<unknown>, maxDepth: number, depth: number): string {
+  let text = '';
+  for (const item of items) {
+    if (text) text += ',';
+    text += toJsonText(item, maxDepth, depth + 1);
+  }
+  return `[${text}]`;
+}
+
 /**
  * Writes a decoded record as JSON, so that one reader handles every decoded format. Unlike `JSON.stringify`, it keeps
  * BigInts exact and does not turn NaN into null.
@@ -22,18 +46,18 @@ function isFlat(object: object): boolean {
 export function toJsonText(value: unknown, maxDepth: number, depth = 0): string {
   if (value === null || value === undefined) return 'null';
   if (typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean') return String(value);
-  if (typeof value === 'string' || value instanceof Date) return JSON.stringify(value);
+  if (typeof value === 'string') return quoted(value);
+  if (value instanceof Date) return JSON.stringify(value);
   if (typeof value !== 'object')
     throw new Rejection('malformed', `a decoded record holds a ${typeof value}; return plain data`);
   if (value instanceof JsonText) return value.text;
   if (value instanceof Uint8Array) return `"${Buffer.from(value).toString('base64')}"`;
   if (depth >= maxDepth) throw tooLarge(`the record is nested more than ${maxDepth} deep`, 'depth');
+  if (value instanceof Map) return objectText(value, maxDepth, depth);
   if (isFlat(value)) return JSON.stringify(value);
-  const write = (item: unknown): string => toJsonText(item, maxDepth, depth + 1);
-  if (Array.isArray(value) || value instanceof Set || ArrayBuffer.isView(value))
-    return `[${Array.from(value as unknown[], write).join(',')}]`;
-  const entries = value instanceof Map ? [...value] : Object.entries(value);
-  return `{${entries.map(([key, item]) => `${JSON.stringify(String(key))}:${write(item)}`).join(',')}}`;
+  if (Array.isArray(value) || value instanceof Set) return arrayText(value, maxDepth, depth);
+  if (ArrayBuffer.isView(value)) return arrayText(Array.from(value as Float64Array), maxDepth, depth);
+  return objectText(Object.entries(value), maxDepth, depth);
 }
 
 /** Python writes NaN into JSON for a missing number, which `JSON.parse` refuses. */
