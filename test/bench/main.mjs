@@ -12,22 +12,24 @@ import { expressions } from './expressions.mjs';
 import { factors } from './factors.mjs';
 import { history } from './history.mjs';
 import { labelJoin } from './join.mjs';
-import { kafka } from './kafka.mjs';
+import { kafka, kafkaEvents } from './kafka.mjs';
 import { progress } from './measure.mjs';
 
 import { memory } from './memory.mjs';
 import { nomad } from './nomad.mjs';
 import { parquet } from './parquet.mjs';
 import { serving } from './serving.mjs';
-import { files } from './speed.mjs';
+import { files, scaling } from './speed.mjs';
 import { trees } from './trees.mjs';
 
 const BENCHMARKS = {
   files,
+  scaling,
   parquet,
   accuracy,
   factors,
   kafka,
+  events: kafkaEvents,
   memory,
   serving,
   darlin,

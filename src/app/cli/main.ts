@@ -1,5 +1,4 @@
-#!/usr/bin/env node
-
+import './head-start.js';
 import '../components.js';
 import { CommanderError } from 'commander';
 import { FreshetError } from '../../base/errors.js';

@@ -1,6 +1,6 @@
 import { failure } from '../../base/errors.js';
 import { SEGMENTS } from '../../learning/key-layout.js';
-import { loadLimit, SMALL_CAPACITY, TableSegment } from './segment.js';
+import { loadLimit, MIN_GROWTH, nextCapacity, TableSegment } from './segment.js';
 import { Slab } from './slab.js';
 
 /** The memory that is reserved for a segment starts at this size, and grows by `RESERVATION_GROWTH` at a time. */
@@ -10,9 +10,6 @@ const MAX_SEGMENT_BYTES = 1 << 30;
 
 /** The unused resident bytes that a slab may keep before it is replaced by a smaller one. */
 const SPARE_BYTES = 1 << 20;
-
-/** Small segments double, and large ones grow by a tenth. */
-const LARGE_GROWTH = 1.1;
 
 const NO_SLOTS = new Int32Array(0);
 
@@ -90,8 +87,8 @@ export class KeyTable {
 
   /** Each segment has its own sequence of capacities, so that they do not all grow at the same moment. */
   private capacityFor(segment: TableSegment, keys: number): number {
-    let capacity = 8 * LARGE_GROWTH ** (segment.index / SEGMENTS);
-    while (loadLimit(Math.floor(capacity)) < keys) capacity *= capacity < SMALL_CAPACITY ? 2 : LARGE_GROWTH;
+    let capacity = 8 * MIN_GROWTH ** (segment.index / SEGMENTS);
+    while (loadLimit(Math.floor(capacity)) < keys) capacity = nextCapacity(capacity);
     return Math.floor(capacity);
   }
 
@@ -111,17 +108,18 @@ export class KeyTable {
   private rebuild(segment: TableSegment, slots: Int32Array, capacity: number): void {
     const bytes = 4 * this.width * capacity;
     if (bytes > segment.slab.segmentBytes) this.moveToNewSlabs(segment.slab, reservationFor(bytes));
+    const freed = segment.words.byteLength - bytes;
     segment.reset(capacity);
     segment.addAll(slots);
-    const { slab } = segment;
-    let used = 0;
-    let largest = 0;
-    for (let index = slab.first; index < slab.end; index++) {
-      used += this.segments[index].words.byteLength;
-      largest = Math.max(largest, this.segments[index].words.byteLength);
-    }
-    slab.peakBytes = Math.max(slab.peakBytes, used);
-    if (slab.peakBytes > 2 * used + SPARE_BYTES) this.moveToNewSlabs(slab, reservationFor(largest));
+    if (freed > 0) this.releaseIfSparse(segment.slab, freed);
+  }
+
+  /** Replaces a slab that is mostly unused, now that one of its segments has shrunk by `freed` bytes. */
+  private releaseIfSparse(slab: Slab, freed: number): void {
+    const sizes = this.segments.slice(slab.first, slab.end).map(({ words }) => words.byteLength);
+    const used = sizes.reduce((sum, bytes) => sum + bytes);
+    slab.peakBytes = Math.max(slab.peakBytes, used + freed);
+    if (slab.peakBytes > 2 * used + SPARE_BYTES) this.moveToNewSlabs(slab, reservationFor(Math.max(...sizes)));
   }
 
   /** Moves a slab's segments to new slabs. WebAssembly memory cannot shrink, so this is also how memory is released. */
