@@ -1,14 +1,4 @@
-import {
-  catchError,
-  concatMap,
-  defer,
-  filter,
-  finalize,
-  mergeMap,
-  type OperatorFunction,
-  pipe,
-  tap,
-} from 'rxjs';
+import { catchError, concatMap, defer, filter, finalize, mergeMap, type OperatorFunction, pipe, tap } from 'rxjs';
 import { fromPortable } from '../../base/errors.js';
 import type { BatchResult } from '../workers/batch-result.js';
 import type { Attempt } from './attempt.js';
