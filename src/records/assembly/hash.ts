@@ -1,50 +1,54 @@
-// Computes the same hash as `hashBytes` in features/hash.ts, for four features at once. A scanner queues each feature:
-// its name goes into `tokens`, and its column's hash into `keys` as the seed. `finishKeys` then hashes the whole run.
+// Writes features into the row, with the same keys as features/hash.ts. A name is not hashed at once, but queued: it goes
+// into `tokens`, and its column's hash into `keys` as the seed. `finishKeys` then hashes four names at a time.
+import { padded } from './bytes';
 import { fields, keys, tokens, values } from './memory';
+import type { Node } from './nodes';
+import { MAX_VALUE } from './protocol';
 
 /** A token has room for a name shorter than this. Its last word holds the count of its bytes and the name's full length. */
-export const TOKEN_BYTES: usize = 12;
+const TOKEN_BYTES: usize = 12;
+/** The last word of a token whose feature has its key already. */
+const HAS_KEY: u32 = 16;
 
-/** Loading sixteen bytes from `MASKS + 16 - n` gives a mask of the first n. */
-const MASKS = memory.data<i64>([-1, -1, 0, 0], 32);
 // V8 rebuilds a vector literal at each use, but loads these in one instruction.
 const FIRST = memory.data<u32>([0x9e3779b1, 0x9e3779b1, 0x9e3779b1, 0x9e3779b1], 16);
 const SECOND = memory.data<u32>([0x27d4eb2f, 0x27d4eb2f, 0x27d4eb2f, 0x27d4eb2f], 16);
 const MIX_FIRST = memory.data<u32>([0x85ebca6b, 0x85ebca6b, 0x85ebca6b, 0x85ebca6b], 16);
 const MIX_SECOND = memory.data<u32>([0xc2b2ae35, 0xc2b2ae35, 0xc2b2ae35, 0xc2b2ae35], 16);
 const LENGTH_BITS = memory.data<u32>([0xff000000, 0xff000000, 0xff000000, 0xff000000], 16);
-const ONES = memory.data<f32>([1, 1, 1, 1], 16);
 
-/** Loads up to sixteen bytes, padded with zeros. */
-export function padded(start: usize, length: usize): v128 {
-  return v128.and(v128.load(start), v128.load(16 - length, MASKS));
+/** The first feature in the queue. */
+let firstQueued: usize = 0;
+
+export function startQueue(first: usize): void {
+  firstQueued = first;
 }
 
-function storeSeed(feature: usize, seed: usize): void {
-  store<u32>(feature << 2, load<u32>(seed, 4), fields);
-  store<u64>(feature << 3, load<u64>(seed), keys);
+function tokenOf(feature: usize): usize {
+  return (feature - firstQueued) << 4;
 }
 
-/** Like `queueFeature`, for a name shorter than TOKEN_BYTES. */
-export function queueShortFeature(feature: usize, token: usize, seed: usize, start: usize, length: usize): void {
-  inline.always(storeSeed(feature, seed));
-  v128.store(token, inline.always(padded(start, length)), tokens);
-  store<usize>(token, length * 0x01000001, tokens + TOKEN_BYTES);
+export function clampValue(value: f64): f32 {
+  if (abs(value) > MAX_VALUE) return copysign<f64>(MAX_VALUE, value) as f32;
+  return value as f32;
 }
 
-/** Queues a feature for hashing. `token` is a byte offset in `tokens`, and `seed` is the address of the column's hash. */
-export function queueFeature(feature: usize, token: usize, seed: usize, start: usize, length: usize): void {
-  if (length < TOKEN_BYTES) inline.always(queueShortFeature(feature, token, seed, start, length));
-  else {
-    inline.always(storeSeed(feature, seed));
-    inline.always(queueLongName(feature, token, start, length));
-  }
+/** Queues a feature that has a name. */
+export function addNamed(feature: usize, node: Node, start: usize, length: usize, value: f32): void {
+  const token = inline.always(tokenOf(feature));
+  store<u32>(feature << 2, node.low, fields);
+  store<f32>(feature << 2, value, values);
+  if (length < TOKEN_BYTES) {
+    store<u64>(feature << 3, load<u64>(changetype<usize>(node)), keys);
+    v128.store(token, inline.always(padded(start, length)), tokens);
+    store<usize>(token, length * 0x01000001, tokens + TOKEN_BYTES);
+  } else inline.always(queueLongName(feature, token, node, start, length));
 }
 
 /** Hashes the whole words of a long name into its seed at once, so that the remaining bytes fit in a token. */
-function queueLongName(feature: usize, token: usize, start: usize, length: usize): void {
-  let a = load<u32>(feature << 3, keys);
-  let b = load<u32>(feature << 3, keys + 4);
+function queueLongName(feature: usize, token: usize, node: Node, start: usize, length: usize): void {
+  let a = node.high;
+  let b = node.low;
   const rest = start + (length & ~3);
   for (let at = start; at < rest; at += 4) {
     a = (a ^ load<u32>(at)) * 0x9e3779b1;
@@ -58,6 +62,41 @@ function queueLongName(feature: usize, token: usize, start: usize, length: usize
   store<usize>(token, (length << 24) | (length & 3), tokens + TOKEN_BYTES);
 }
 
+function mixWord(value: u32): u32 {
+  let x = (value ^ (value >> 16)) * 0x85ebca6b;
+  x = (x ^ (x >> 13)) * 0xc2b2ae35;
+  return x ^ (x >> 16);
+}
+
+/** Mixes two words into a feature's key. */
+export function finishKey(feature: usize, a: u32, b: u32): void {
+  const high = inline.always(mixWord(a + b));
+  const low = inline.always(mixWord(b ^ high));
+  store<u32>(feature << 3, high, keys);
+  store<u32>(feature << 3, low + u32(low === 0), keys + 4);
+}
+
+/** Completes a feature in the queue whose key has been written. */
+export function addKeyed(feature: usize, field: u32, value: f32): void {
+  store<u32>(inline.always(tokenOf(feature)), HAS_KEY, tokens + TOKEN_BYTES);
+  store<u32>(feature << 2, field, fields);
+  store<f32>(feature << 2, value, values);
+}
+
+/** Adds the feature of a small integer, such as a bin, within one facet of a column. */
+export function addInteger(feature: usize, node: Node, facet: u32, integer: i32, value: f32): void {
+  const field = node.low;
+  const a = node.high ^ inline.always(mixWord(integer as u32));
+  inline.always(finishKey(feature, a, field + facet * 0x9e3779b1));
+  inline.always(addKeyed(feature, field, value));
+}
+
+/** Adds a raw number. Its field is 0, which distinguishes it from a category. */
+export function addRaw(feature: usize, node: Node, facet: u32, value: f32): void {
+  finishKey(feature, node.high, node.low + facet * 0x9e3779b1);
+  addKeyed(feature, 0, value);
+}
+
 function fold(x: v128, by: i32): v128 {
   return v128.xor(x, i32x4.shr_u(x, by));
 }
@@ -67,9 +106,9 @@ function mix(value: v128): v128 {
   return inline.always(fold(i32x4.mul(inline.always(fold(x, 13)), v128.load(MIX_SECOND)), 16));
 }
 
-/** Hashes the features from `first` up to `end`, and sets their values to 1. It may overwrite the next three features. */
-export function finishKeys(first: usize, end: usize): void {
-  for (let feature = first, token: usize = 0; feature < end; feature += 4, token += 64) {
+/** Hashes the queued features, which end at `end`. It may overwrite the keys of the next three. */
+export function finishKeys(end: usize): void {
+  for (let feature = firstQueued, token: usize = 0; feature < end; feature += 4, token += 64) {
     const one = v128.load(token, tokens);
     const two = v128.load(token, tokens + 16);
     const three = v128.load(token, tokens + 32);
@@ -108,11 +147,13 @@ export function finishKeys(first: usize, end: usize): void {
     const b = v128.bitselect(b2, v128.bitselect(b1, b0, hasWords), hasTwoWords);
 
     const last = i32x4.mul(v128.xor(tail, v128.and(lengths, v128.load(LENGTH_BITS))), v128.load(FIRST));
-    const high = inline.always(mix(i32x4.add(last, b)));
-    const mixed = inline.always(mix(v128.xor(b, high)));
-    const low = i32x4.sub(mixed, i32x4.eq(mixed, i32x4.splat(0)));
+    const first = inline.always(mix(i32x4.add(last, b)));
+    const second = inline.always(mix(v128.xor(b, first)));
+    const hasKey = i32x4.shr_s(i32x4.shl(lengths, 27), 31);
+    const high = v128.bitselect(a0, first, hasKey);
+    const low = v128.bitselect(b0, i32x4.sub(second, i32x4.eq(second, i32x4.splat(0))), hasKey);
     v128.store(feature << 3, v128.shuffle<i32>(high, low, 0, 4, 1, 5), keys);
     v128.store(feature << 3, v128.shuffle<i32>(high, low, 2, 6, 3, 7), keys + 16);
-    v128.store(feature << 2, v128.load(ONES), values);
   }
+  firstQueued = end;
 }

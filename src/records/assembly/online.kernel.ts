@@ -1,9 +1,14 @@
 // The initial memory is in pages of 64 KiB, and reaches `end` in memory.ts.
-// asc: --initialMemory 8400
+// asc: --initialMemory 9400
+
+export { addCrosses, addRun, clearRuns } from './crosses';
+export { encodeCells, rememberCell } from './encode';
 export { indexKeys, sortKeys } from './key-index';
 export {
   actives,
   buckets,
+  characters,
+  crossMembers,
   distinct,
   end,
   fieldSlots,
@@ -13,12 +18,10 @@ export {
   ids,
   input,
   keys,
-  knownLabels,
   labels,
   logits,
   missingLengths,
-  nodes,
-  numberStyles,
+  nodeBuckets,
   offsets,
   order,
   pairs,
@@ -27,15 +30,17 @@ export {
   recordEnds,
   recordStarts,
   records,
+  respelled,
   results,
   scales,
   scores,
   shares,
   slots,
-  spellings,
   starts,
   sums,
+  termLists,
   tokens,
+  triples,
   values,
   weights,
   wideValues,
@@ -44,5 +49,6 @@ export {
   wireValues,
   work,
 } from './memory';
-export { scanRecords } from './records';
-export { scanCells, scanIdCells, scanJson, scanVw } from './scan';
+export { addFlags, addNode, describeNode, linkNode } from './nodes';
+export { isNormalText, scanRecord, scanRows, startFormat } from './records';
+export { takeUnclassified } from './unicode';

@@ -91,6 +91,12 @@ export class Inputs {
     }
   }
 
+  /** Whether `takeNested` does anything for the lists, or the objects, of this name. */
+  readsNested(name: string, isList: boolean): boolean {
+    if (name === '' && !this.readsWholeRecord) return false;
+    return this.findNested(name).some(({ path }) => isList || path.length === 0);
+  }
+
   private findNested(name: string): NestedInput[] {
     const prefix = `${foldName(name)}.`;
     const found = this.all

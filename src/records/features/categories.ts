@@ -3,7 +3,7 @@ import type { Spelling } from '../spec.js';
 import { plainSpelling } from './numbers.js';
 import type { ValueReading } from './reading.js';
 
-/* Gives the spellings of one category one name. assembly/bytes.ts leaves to this code every value that it may change. */
+/* Gives the spellings of one category one name. assembly/categories.ts must agree with it. */
 
 /** The ways to write yes and no. A column of booleans is named in the pair that its first values had. */
 export const BOOLEAN_PAIRS = ['true/false', 'yes/no', 't/f', 'y/n', '1/0'] as const satisfies Spelling[];

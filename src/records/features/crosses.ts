@@ -1,74 +1,38 @@
-/** Collects the features of one row that match the terms of each cross, and lists their combinations. */
-export class Crosses {
-  /** Indices of features, ascending, for each term. */
-  private readonly members: number[][];
-  private readonly arities: number[];
+import type { Rows } from './rows.js';
 
-  constructor(crosses: string[][]) {
-    this.arities = crosses.map((cross) => cross.length);
-    this.members = Array.from({ length: 3 * crosses.length }, () => []);
+/** The host's side of assembly/crosses.ts, which collects the features that match each cross and combines them. */
+export class Crosses {
+  /** For each cross of a row, the indices of its three members. The third is -1 for a pair. */
+  private readonly members: Int32Array;
+
+  constructor(
+    private readonly rows: Rows,
+    crosses: string[][],
+  ) {
+    rows.kernel.view(Uint8Array, 'triples').set(crosses.map((cross) => Number(cross.length === 3)));
+    this.members = rows.kernel.view(Int32Array, 'crossMembers');
   }
 
   clear(): void {
-    for (const list of this.members) list.length = 0;
+    this.rows.kernel.call.clearRuns();
   }
 
   addFeature(terms: number[], feature: number): void {
-    for (const term of terms) this.members[term].push(feature);
+    for (const term of terms) this.rows.kernel.call.addRun(term, feature, feature + 1);
   }
 
-  /**
-   * Calls `emit` once for each set of distinct features that matches a cross, even if it matches in several orders.
-   * `third` is -1 for a pair. `emit` throws at the row's feature limit, which also bounds the work done here.
-   */
-  forEach(emit: Emit): void {
-    for (let cross = 0; cross < this.arities.length; cross++) {
-      const a = this.members[3 * cross];
-      const b = this.members[3 * cross + 1];
-      const c = this.members[3 * cross + 2];
-      if (this.arities[cross] === 2) pairs(a, b, emit);
-      else triples(a, b, c, emit);
+  /** Adds the crosses to the unfinished row, and their names if `names` is given. It returns false if they do not fit. */
+  addToRow(names: string[] | undefined): boolean {
+    const { rows, members } = this;
+    const rowStart = rows.starts[rows.count];
+    const size = rows.kernel.call.addCrosses(rowStart, rows.size, rows.limit);
+    if (size < 0) return false;
+    for (let feature = rows.size; names && feature < size; feature++) {
+      const at = 3 * (feature - rowStart);
+      names[feature] = `${names[members[at]]} × ${names[members[at + 1]]}`;
+      if (members[at + 2] >= 0) names[feature] += ` × ${names[members[at + 2]]}`;
     }
-  }
-}
-
-type Emit = (first: number, second: number, third: number) => void;
-
-function includes(sorted: number[], value: number): boolean {
-  let low = 0;
-  let high = sorted.length;
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (sorted[middle] < value) low = middle + 1;
-    else high = middle;
-  }
-  return low < sorted.length && sorted[low] === value;
-}
-
-function pairs(a: number[], b: number[], emit: Emit): void {
-  for (const i of a) {
-    const fitsBoth = includes(b, i);
-    for (const j of b) {
-      if (j > i || (j < i && !(fitsBoth && includes(a, j)))) emit(i, j, -1);
-    }
-  }
-}
-
-function triples(a: number[], b: number[], c: number[], emit: Emit): void {
-  if (b.length === 0 || c.length === 0) return;
-  const fits = (i: number, j: number, k: number): boolean => includes(a, i) && includes(b, j) && includes(c, k);
-  for (const i of a) {
-    for (const j of b) {
-      if (i === j) continue;
-      for (const k of c) {
-        if (k === i || k === j) continue;
-        // If a set matches in several orders, only the lexicographically first one is emitted.
-        const comesEarlier =
-          (k < j && fits(i, k, j)) ||
-          (j < i && (fits(j, i, k) || fits(j, k, i))) ||
-          (k < i && (fits(k, i, j) || fits(k, j, i)));
-        if (!comesEarlier) emit(i, j, k);
-      }
-    }
+    rows.size = size;
+    return true;
   }
 }

@@ -119,13 +119,12 @@ export class Encoder implements RecordSink {
 
   cell(column: Column, bytes: Bytes, start: number, end: number): void {
     const first = this.rows.size;
-    if (column.role === 'category') {
-      const name = this.values.addCategory(column, bytes, start, end);
-      this.scanner?.rememberSpelling(column, bytes, start, end, name);
-    } else if (column.isLenient && column.role !== 'ignored') this.lenientCell(column, bytes, start, end);
+    if (column.role === 'category') this.values.addCategory(column, bytes, start, end);
+    else if (column.isLenient && column.role !== 'ignored') this.lenientCell(column, bytes, start, end);
     else if (column.role !== 'ignored') this.otherCell(column, bytes, start, end);
     if (column.isNew && !this.values.missing.at(bytes, start, end))
       this.newValues.push({ column, start: first, end: this.rows.size });
+    if (this.scanner) this.scanner.hasEncodedValue = true;
   }
 
   fraction(column: Column, value: number): void {
@@ -144,7 +143,7 @@ export class Encoder implements RecordSink {
     const { labels, count } = this.rows;
     if (!Number.isNaN(labels[count])) throw new Rejection('label', 'the record has more than one label; send one');
     if (this.learning) labels[count] = this.labels.read(bytes, start, end);
-    this.scanner?.rememberLabel(bytes, start, end, labels[count]);
+    if (this.scanner) this.scanner.hasEncodedValue = true;
   }
 
   weight(bytes: Bytes, start: number, end: number): void {

@@ -1,22 +1,15 @@
 import { type Bytes, Scratch } from '../../base/bytes.js';
-import { tooLarge } from '../rejection.js';
+import { AMOUNT, HOUR, MAGNITUDE, MAX_VALUE, STEP, WEEKDAY } from '../assembly/protocol.js';
+import { type Rejection, tooLarge } from '../rejection.js';
 import type { ModelSpec } from '../spec.js';
 import type { Column } from './columns.js';
 import { Crosses } from './crosses.js';
-import { BIAS_KEY, finishKey, hashBytes, hashInteger } from './hash.js';
+import { BIAS_KEY, hashBytes, hashInteger } from './hash.js';
 import { magnitudeEdge } from './numbers.js';
 import type { Rows } from './rows.js';
 import { WEEKDAYS } from './times.js';
 
-/** Facets: the families of features that a number or a time expands into. These numbers are hashed into the keys. */
-export const MAGNITUDE = 1;
-export const AMOUNT = 2;
-export const STEP = 3;
-export const HOUR = 4;
-export const WEEKDAY = 5;
 const RAW_NAME_SUFFIXES: Record<number, string> = { [AMOUNT]: '', [HOUR]: ':hour', [WEEKDAY]: ':weekday' };
-
-const MAX_VALUE = 1e30;
 
 export const clampValue = (value: number): number => Math.max(-MAX_VALUE, Math.min(MAX_VALUE, value));
 
@@ -34,7 +27,7 @@ export class FeatureWriter {
     /** If given, it receives the readable name of each feature, at the feature's index. */
     private readonly names?: string[],
   ) {
-    this.crosses = spec.declared.crosses.length > 0 ? new Crosses(spec.declared.crosses) : undefined;
+    this.crosses = spec.declared.crosses.length > 0 ? new Crosses(rows, spec.declared.crosses) : undefined;
   }
 
   begin(): void {
@@ -43,7 +36,7 @@ export class FeatureWriter {
 
   /** Adds the row's crosses and its bias. */
   finish(): void {
-    this.crosses?.forEach(this.addCross);
+    if (this.crosses && !this.crosses.addToRow(this.names)) throw this.tooManyFeatures();
     if (!this.spec.bias) return;
     const { rows } = this;
     const at = rows.size++;
@@ -81,26 +74,14 @@ export class FeatureWriter {
     if (this.names) this.names[at] = column.name + RAW_NAME_SUFFIXES[facet];
   }
 
-  /** The key comes from the sum of the members' keys, so neither column order nor term order matters. */
-  private readonly addCross = (first: number, second: number, third: number): void => {
-    const isTriple = third >= 0;
-    const product = this.rows.values[first] * this.rows.values[second] * (isTriple ? this.rows.values[third] : 1);
-    const at = this.add(0, clampValue(product));
-    const { keys, fields } = this.rows;
-    const high = keys[2 * first] + keys[2 * second] + (isTriple ? keys[2 * third] : 0);
-    const low = keys[2 * first + 1] + keys[2 * second + 1] + (isTriple ? keys[2 * third + 1] : 0);
-    finishKey(keys, 2 * at, high | 0, low | 0);
-    fields[at] = fields[first] + fields[second] + (isTriple ? fields[third] : 0);
-    if (!this.names) return;
-    this.names[at] = `${this.names[first]} × ${this.names[second]}`;
-    if (isTriple) this.names[at] += ` × ${this.names[third]}`;
-  };
+  private tooManyFeatures(): Rejection {
+    return tooLarge(`the row has more than ${this.spec.limits.features} features`, 'features');
+  }
 
   /** Appends a feature, and returns its index for the caller to write the key. */
   private add(field: number, value: number): number {
     const { rows } = this;
-    if (rows.size === rows.limit)
-      throw tooLarge(`the row has more than ${this.spec.limits.features} features`, 'features');
+    if (rows.size === rows.limit) throw this.tooManyFeatures();
     const at = rows.size++;
     rows.values[at] = value;
     rows.fields[at] = field;

@@ -1,5 +1,6 @@
 import type { Bytes } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
+import { MAX_VALUE, MAX_WEIGHT } from '../assembly/protocol.js';
 import { hasNumericLabels, traitsOf } from '../loss-table.js';
 import { Rejection } from '../rejection.js';
 import type { Declarations, Loss } from '../spec.js';
@@ -18,8 +19,6 @@ export const BOOLEAN_WORDS = new Map([
 
 export const MAX_CLASSES = 1000;
 const MAX_CLASS_LENGTH = 200;
-const MAX_LABEL = 1e30;
-const MAX_WEIGHT = 1e9;
 const NEGATIVE_LABEL =
   'is negative, and poisson and tweedie loss take labels from 0 up; correct it, or use squared or quantile loss';
 
@@ -67,8 +66,8 @@ export class LabelReader {
     if (this.isNumeric) {
       if (number < 0 && traitsOf(this.loss).labels === 'nonNegative')
         throw badNumber('label', bytes.text(start, end), NEGATIVE_LABEL);
-      if (Math.abs(number) <= MAX_LABEL) return number;
-      throw badNumber('label', bytes.text(start, end), `is not a number within ±${MAX_LABEL}; check the label column`);
+      if (Math.abs(number) <= MAX_VALUE) return number;
+      throw badNumber('label', bytes.text(start, end), `is not a number within ±${MAX_VALUE}; check the label column`);
     }
     if (number === 1) return 1;
     if (number === 0 || number === -1) return 0;

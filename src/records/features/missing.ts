@@ -15,7 +15,7 @@ export class MissingValues {
   /** For each first byte, a bit mask of the lengths of the tokens that start with it. */
   readonly lengths = new Int32Array(256);
   /** The same for each last byte. It rules out values such as "NY" and "-1". */
-  private readonly lengthsByEnd = new Int32Array(256);
+  readonly lengthsByEnd = new Int32Array(256);
 
   constructor(tokens: string[] = DEFAULT_MISSING_TOKENS) {
     this.tokens = new Set(tokens.map((token) => token.toLowerCase()));

@@ -7,7 +7,7 @@ import type { Scanner } from './scanner.js';
  * call. The encoder hashes the values, and other sinks keep them as text.
  */
 export interface RecordSink {
-  /** The fast path for runs of plain categories, if the sink has one. */
+  /** The fast path in WebAssembly, if the sink has one. */
   readonly scanner?: Scanner;
   column(name: string): Column;
   namespace(name: string): Column;
@@ -17,6 +17,8 @@ export interface RecordSink {
   fraction?(column: Column, value: number): void;
   /** Receives a checked JSON list or object after its cells, with its bracket at `start`. The record's name is ''. */
   nested?(name: string, bytes: Bytes, start: number, isList: boolean): void;
+  /** Whether `nested` must be called for the lists, or the objects, of this name. */
+  readsNested?(name: string, isList: boolean): boolean;
   /** Receives a named feature of a sparse format. */
   feature(namespace: Column, bytes: Bytes, start: number, end: number, value: number): void;
   label(bytes: Bytes, start: number, end: number): void;

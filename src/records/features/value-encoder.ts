@@ -1,12 +1,13 @@
 import { type Bytes, Scratch } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
+import { AMOUNT, HOUR, LARGEST_LONE_INTEGER, MAGNITUDE, MAX_DEVIATIONS, STEP, WEEKDAY } from '../assembly/protocol.js';
 import { supports } from '../model-input.js';
 import { malformed, Rejection } from '../rejection.js';
 import type { ModelSpec } from '../spec.js';
 import { parseAmount, plainAmount } from './amounts.js';
 import { booleanValueOf, categoryName, mayNeedNormalizing, withoutPadding } from './categories.js';
 import { type Column, hasSteps } from './columns.js';
-import { AMOUNT, clampValue, type FeatureWriter, HOUR, MAGNITUDE, STEP, WEEKDAY } from './feature-writer.js';
+import { clampValue, type FeatureWriter } from './feature-writer.js';
 import { readsValuesByColumn } from './hash.js';
 import { BOOLEAN_WORDS } from './labels.js';
 import { defaultMissingTokens, isPlaceholder, MissingValues } from './missing.js';
@@ -15,16 +16,12 @@ import { MIN_EPOCH, parseWrittenTime, readTimeValue } from './time-spellings.js'
 import { epochToMilliseconds, hourOf, parseTime, weekdayOf } from './times.js';
 import { itemsInCell, VectorPositions } from './vectors.js';
 
-/** Standardised numbers are clipped at this many standard deviations. */
-const MAX_DEVIATIONS = 4;
-/** Integers up to this each have a magnitude bin to themselves. */
-const LARGEST_LONE_INTEGER = 3;
 const WORDS = /[\p{L}\p{M}\p{N}]+/gu;
 const DASH = 45;
 const ZERO = 48;
 const OPEN_BRACE = 123;
 
-/** Turns one value of a column into its features, by the column's kind. assembly/whole-numbers.ts must agree with it. */
+/** Turns one value of a column into its features, by the column's kind. For usual values, assembly/encode.ts does the same. */
 export class ValueEncoder {
   readonly missing: MissingValues;
   /** The tokens that numbers are checked for before they are parsed. With dashes, every "-1" would be a candidate. */
@@ -50,10 +47,9 @@ export class ValueEncoder {
     this.positions.begin();
   }
 
-  /** Returns the category's name if it differs from the bytes, which is '' for a missing value. */
-  addCategory(column: Column, bytes: Bytes, start: number, end: number): string | undefined {
-    if (this.missing.at(bytes, start, end) && !this.isSign(column, bytes, start, end)) return '';
-    return this.category(column, bytes, start, end);
+  addCategory(column: Column, bytes: Bytes, start: number, end: number): void {
+    if (!this.missing.at(bytes, start, end) || this.isSign(column, bytes, start, end))
+      this.category(column, bytes, start, end);
   }
 
   /** Adds a value of any kind but a category. */
@@ -75,14 +71,10 @@ export class ValueEncoder {
     );
   }
 
-  private category(column: Column, bytes: Bytes, start: number, end: number): string | undefined {
-    if (!mayNeedNormalizing(bytes.data, start, end, column.reading.spelling)) {
-      this.writer.addToken(column, bytes, start, end, 1);
-      return undefined;
-    }
-    const name = categoryName(bytes.text(start, end), column.reading);
-    this.writer.addText(column, name);
-    return name;
+  private category(column: Column, bytes: Bytes, start: number, end: number): void {
+    if (mayNeedNormalizing(bytes.data, start, end, column.reading.spelling))
+      this.writer.addText(column, categoryName(bytes.text(start, end), column.reading));
+    else this.writer.addToken(column, bytes, start, end, 1);
   }
 
   private number(column: Column, bytes: Bytes, start: number, end: number): void {

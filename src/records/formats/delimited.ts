@@ -1,8 +1,9 @@
 import { type Bytes, isDigit, Scratch } from '../../base/bytes.js';
+import { DELIMITED_FORMAT, HAS_DECIMAL_COMMA, HAS_DECIMAL_POINT } from '../assembly/protocol.js';
 import { plainAmount } from '../features/amounts.js';
 import type { Column } from '../features/columns.js';
 import { parseNumber } from '../features/numbers.js';
-import type { RecordShape } from '../features/scanner.js';
+import type { LeftValue, Scanner } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import { malformed } from '../rejection.js';
 import type { Layout } from '../spec.js';
@@ -117,9 +118,6 @@ export class DelimitedReader implements Reader {
   private readonly cells: Cells;
   private readonly columns: Column[];
   private readonly decimal: Layout['decimal'];
-  /** Each column's node in the scanner, or 0 if it has none. */
-  private readonly nodes: number[];
-  private readonly separator: number;
 
   constructor(
     private readonly sink: RecordSink,
@@ -128,36 +126,19 @@ export class DelimitedReader implements Reader {
     this.cells = new Cells(delimiter);
     this.columns = columns.map((name) => sink.column(name));
     this.decimal = decimal;
-    this.separator = delimiter.charCodeAt(0);
-    const scanner = decimal || delimiter.length > 1 ? undefined : sink.scanner;
-    this.nodes = this.columns.map((column) => scanner?.node(column) ?? 0);
-    for (const [index, node] of this.nodes.entries()) scanner?.link(node, this.nodes[index + 1] ?? 0);
-  }
-
-  recordShape(): RecordShape {
-    return { format: 'cells', node: this.nodes[0] ?? 0, separator: this.separator, cells: this.nodes.length };
+    if (sink.scanner && delimiter.length === 1) this.addNodes(sink.scanner, delimiter.charCodeAt(0));
   }
 
   read(record: Bytes, start: number, end: number): boolean {
-    const { cells, columns, sink } = this;
+    const { cells, columns } = this;
+    if (this.sink.scanner?.read(record, start, end)) return true;
     let count = 0;
     let filled = 0;
-    const scanner = sink.scanner?.input === record ? sink.scanner : undefined;
     for (let at = start; at <= end; count++) {
-      if (scanner && count < columns.length && this.nodes[count] !== 0) {
-        const from = at;
-        at = scanner.cells(at, end, this.nodes[count], this.separator);
-        count += scanner.detail;
-        if (at - from > scanner.detail) filled = count;
-        if (at > end) break;
-      }
       at = cells.next(record, at, end);
       if (cells.start === cells.end) continue;
       filled = count + 1;
-      if (count >= columns.length) continue;
-      const decimal = this.decimal ?? columns[count].reading.decimal;
-      if (decimal) this.delocalize(columns[count], decimal);
-      sink.cell(columns[count], cells.bytes, cells.start, cells.end);
+      if (count < columns.length) this.passCell(columns[count]);
     }
     if (filled === 0) return false;
     if (count < columns.length || filled > columns.length) {
@@ -166,6 +147,32 @@ export class DelimitedReader implements Reader {
       );
     }
     return true;
+  }
+
+  private addNodes(scanner: Scanner, separator: number): void {
+    scanner.start(DELIMITED_FORMAT, { separator });
+    const nodes = scanner.addInOrder(this.columns.map((column) => (value) => this.readLeftValue(column, value)));
+    for (const [index, column] of this.columns.entries()) {
+      scanner.describe(nodes[index], column);
+      const decimal = this.decimalOf(column);
+      if (decimal) scanner.addFlags(nodes[index], decimal === ',' ? HAS_DECIMAL_COMMA : HAS_DECIMAL_POINT);
+    }
+  }
+
+  private readLeftValue(column: Column, { bytes, start, recordEnd }: LeftValue): void {
+    this.cells.next(bytes, start, recordEnd);
+    this.passCell(column);
+  }
+
+  private decimalOf(column: Column): Layout['decimal'] {
+    return this.decimal ?? column.reading.decimal;
+  }
+
+  private passCell(column: Column): void {
+    const { cells } = this;
+    const decimal = this.decimalOf(column);
+    if (decimal) this.delocalize(column, decimal);
+    this.sink.cell(column, cells.bytes, cells.start, cells.end);
   }
 
   /** Only the reader knows this file's decimal mark, which may differ from that of the model's first records. */

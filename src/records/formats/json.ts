@@ -1,9 +1,18 @@
 import { type Bytes, Scratch } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
+import {
+  JSON_FORMAT,
+  MAY_OPEN_ENVELOPE,
+  NESTING,
+  NULL_ITEM,
+  REPORTS_LISTS,
+  REPORTS_OBJECTS,
+} from '../assembly/protocol.js';
+import { mayBeWrapped } from '../envelopes/unwrapper.js';
 import { POINT_BEFORE_THREE_DIGITS } from '../features/amounts.js';
 import { type Column, MAX_CACHED_COLUMNS } from '../features/columns.js';
 import { NON_FINITE, parseNumber } from '../features/numbers.js';
-import type { RecordShape } from '../features/scanner.js';
+import type { LeftValue } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import { malformed, Rejection, tooLarge } from '../rejection.js';
 import { firstFlagged, isSpace, NameBytes, type Reader, skipSpaces, trimEnd } from './reader.js';
@@ -52,9 +61,8 @@ function findStringStop(bytes: Bytes, start: number, end: number): number {
 
 /** Reads one JSON object without building it. Numbers reach the sink as their digits, so long ids stay exact. */
 export class JsonReader implements Reader {
-  private root = new KeyPath('', undefined);
+  private root: KeyPath;
   private paths = 0;
-  private byNode: KeyPath[] = [];
   private recordStart = 0;
   /** Where the record's latest null or NaN ended. */
   private endOfNull = -1;
@@ -63,20 +71,17 @@ export class JsonReader implements Reader {
   constructor(
     private readonly sink: RecordSink,
     private readonly maxDepth: number,
-  ) {}
-
-  recordShape(): RecordShape {
-    return { format: 'json', node: this.root.first?.node ?? 0, separator: 0, cells: 0 };
+  ) {
+    this.root = this.createRoot();
   }
 
   read(bytes: Bytes, start: number, end: number): boolean {
-    const { data } = bytes;
     if (this.paths > MAX_CACHED_COLUMNS) {
-      this.root = new KeyPath('', undefined);
+      this.root = this.createRoot();
       this.paths = 0;
-      this.byNode = [];
-      this.sink.scanner?.reset();
     }
+    if (this.sink.scanner?.read(bytes, start, end)) return true;
+    const { data } = bytes;
     this.recordStart = start;
     this.endOfNull = -1;
     let at = skipSpaces(data, start, end);
@@ -89,44 +94,71 @@ export class JsonReader implements Reader {
     return true;
   }
 
+  private createRoot(): KeyPath {
+    const root = new KeyPath('', undefined);
+    const { scanner } = this.sink;
+    scanner?.start(JSON_FORMAT, { maxDepth: this.maxDepth }, (value) => this.readLeftValue(root, value));
+    root.node = scanner?.root ?? 0;
+    scanner?.addFlags(root.node, this.nestingFlagsOf(root));
+    return root;
+  }
+
+  private addNode(parent: KeyPath, path: KeyPath): void {
+    const { scanner } = this.sink;
+    if (!scanner) return;
+    const { bytes } = path.spelling as NameBytes;
+    path.node = scanner.addNamed(parent.node, bytes, (value) => this.readLeftValue(path, value));
+    scanner.addFlags(path.node, this.nestingFlagsOf(path));
+    if (mayBeWrapped(Buffer.of(OPEN_OBJECT, ...bytes.subarray(0, 3)), 0))
+      scanner.addFlags(path.node, MAY_OPEN_ENVELOPE);
+  }
+
+  private nestingFlagsOf({ name }: KeyPath): number {
+    const { sink } = this;
+    return (
+      (sink.readsNested?.(name, true) ? REPORTS_LISTS : 0) | (sink.readsNested?.(name, false) ? REPORTS_OBJECTS : 0)
+    );
+  }
+
+  /** The kernel has checked the nesting, and leaves only scalars to be read. */
+  private readLeftValue(path: KeyPath, { bytes, recordStart, recordEnd, start, mark }: LeftValue): void {
+    this.recordStart = recordStart;
+    this.endOfNull = -1;
+    if (mark === NESTING) this.sink.nested?.(path.name, bytes, start, bytes.data[start] === OPEN_ARRAY);
+    else if (mark === NULL_ITEM) this.item(path, bytes, start, recordEnd, 0);
+    else this.value(path, bytes, start, recordEnd, 0);
+  }
+
   private object(parent: KeyPath, bytes: Bytes, open: number, end: number, depth: number): number {
     const { data, view } = bytes;
     let at = skipSpaces(data, open + 1, end);
     let previous: KeyPath | undefined;
-    const scanner = this.sink.scanner?.input === bytes ? this.sink.scanner : undefined;
     while (at >= end || data[at] !== CLOSE_OBJECT) {
       let path = previous ? previous.next : parent.first;
-      if (scanner && path && path.node !== 0) {
-        at = skipSpaces(data, scanner.json(at, end, path.node), end);
-        if (scanner.detail !== 0) {
-          if (at < end && data[at] === CLOSE_OBJECT) break;
-          previous = this.byNode[scanner.detail];
-          path = previous.next;
-        }
-      }
       if (!path?.spelling || at + path.spelling.length > end || !path.spelling.isAt(view, at)) {
         path = this.key(parent, bytes, at, end);
         if (previous) previous.next = path;
         else parent.first = path;
       }
-      const before = previous;
       previous = path;
       at = skipSpaces(data, at + (path.spelling as NameBytes).length, end);
       at = this.afterItem(bytes, this.value(path, bytes, at, end, depth), end, CLOSE_OBJECT);
-      if (before) this.sink.scanner?.link(before.node, path.node);
     }
     return at + 1;
   }
 
   private array(path: KeyPath, bytes: Bytes, open: number, end: number, depth: number): number {
     let at = skipSpaces(bytes.data, open + 1, end);
-    while (at >= end || bytes.data[at] !== CLOSE_ARRAY) {
-      const stop = this.value(path, bytes, at, end, depth);
-      // A null or a NaN is passed on as an empty value, so that the items after it keep their positions.
-      if (stop === this.endOfNull) this.sink.cell(path.column as Column, bytes, at, at);
-      at = this.afterItem(bytes, stop, end, CLOSE_ARRAY);
-    }
+    while (at >= end || bytes.data[at] !== CLOSE_ARRAY)
+      at = this.afterItem(bytes, this.item(path, bytes, at, end, depth), end, CLOSE_ARRAY);
     return at + 1;
+  }
+
+  private item(path: KeyPath, bytes: Bytes, start: number, end: number, depth: number): number {
+    const stop = this.value(path, bytes, start, end, depth);
+    // A null or a NaN is passed on as an empty value, so that the items after it keep their positions.
+    if (stop === this.endOfNull) this.sink.cell(path.column as Column, bytes, start, start);
+    return stop;
   }
 
   /** Moves to the next item, or to the closing bracket. */
@@ -160,8 +192,8 @@ export class JsonReader implements Reader {
 
   private columnOf(path: KeyPath): Column {
     const column = this.sink.column(path.name);
-    path.node = this.sink.scanner?.node(column, path.spelling?.bytes) ?? 0;
-    this.byNode[path.node] = path;
+    // With a decimal comma, a value's meaning depends on its quotes, which the kernel's cells do not show.
+    if (column.reading.decimal !== ',') this.sink.scanner?.describe(path.node, column);
     return column;
   }
 
@@ -218,6 +250,7 @@ export class JsonReader implements Reader {
       path = new KeyPath(parent === this.root ? key : `${parent.name}.${key}`, new NameBytes(bytes, start, colon + 1));
       parent.children.set(written, path);
       this.paths++;
+      this.addNode(parent, path);
     }
     return path;
   }

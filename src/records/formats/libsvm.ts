@@ -1,9 +1,10 @@
 import { type Bytes, isDigit } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
+import { LIBFFM_FORMAT, LIBSVM_FORMAT } from '../assembly/protocol.js';
 import type { RecordSink } from '../features/sink.js';
 import { malformed, type Rejection } from '../rejection.js';
 import { findByte, isSpace, type Reader, skipSpaces } from './reader.js';
-import { COLON, endOfName, Namespaces, readValue, withoutLeadingZeros } from './sparse-text.js';
+import { COLON, endOfName, Namespaces, readValue, startScanner, withoutLeadingZeros } from './sparse-text.js';
 
 const HASH = 35;
 
@@ -16,9 +17,11 @@ export class LibsvmReader implements Reader {
     private readonly hasFields: boolean,
   ) {
     this.namespaces = new Namespaces(sink);
+    startScanner(sink, hasFields ? LIBFFM_FORMAT : LIBSVM_FORMAT, ['label']);
   }
 
   read(bytes: Bytes, start: number, recordEnd: number): boolean {
+    if (this.sink.scanner?.read(bytes, start, recordEnd)) return true;
     const { data } = bytes;
     const end = findByte(bytes, HASH, start, recordEnd);
     let at = skipSpaces(data, start, end);

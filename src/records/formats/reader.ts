@@ -1,12 +1,9 @@
 import type { Bytes } from '../../base/bytes.js';
-import type { RecordShape } from '../features/scanner.js';
 
 /** Reads records of one format into the sink that it was made with. */
 export interface Reader {
   /** Returns false for a record that holds no row, such as a comment. Throws a Rejection for a bad one. */
   read(bytes: Bytes, start: number, end: number): boolean;
-  /** Returns what the scanner needs to read the next records without this reader. */
-  recordShape?(): RecordShape;
 }
 
 /** Whether a byte is a space, a tab, CR or LF. */

@@ -1,6 +1,6 @@
 import { type Bytes, isDigit } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
-import { type Column, MAX_CACHED_COLUMNS } from '../features/columns.js';
+import { Column, MAX_CACHED_COLUMNS } from '../features/columns.js';
 import { NON_FINITE, parseNumber } from '../features/numbers.js';
 import type { RecordSink } from '../features/sink.js';
 import { malformed, Rejection } from '../rejection.js';
@@ -43,6 +43,29 @@ export function withoutLeadingZeros(data: Uint8Array, start: number, end: number
   return at;
 }
 
+/** Returns where a word ends: at a space or a bar. */
+export function endOfWord(data: Uint8Array, start: number, end: number): number {
+  let at = start;
+  while (at < end && !isSpace(data[at]) && data[at] !== BAR) at++;
+  return at;
+}
+
+/** Starts the sink's scanner, if it has one, with a node for each of the words that may precede a record's features. */
+export function startScanner(sink: RecordSink, format: number, roles: ('id' | 'label' | 'weight')[]): void {
+  const { scanner } = sink;
+  if (!scanner) return;
+  scanner.start(format);
+  const nodes = scanner.addInOrder(
+    roles.map(
+      (role) =>
+        ({ bytes, start, recordEnd }) =>
+          sink[role](bytes, start, endOfWord(bytes.data, start, recordEnd)),
+    ),
+  );
+  for (const [index, role] of roles.entries())
+    scanner.describe(nodes[index], Object.assign(new Column('', ''), { role }));
+}
+
 export function readValue(bytes: Bytes, start: number, end: number): number {
   if (end - start === 1 && bytes.data[start] === 49) return 1;
   const value = parseNumber(bytes, start, end);
@@ -54,14 +77,9 @@ export function readValue(bytes: Bytes, start: number, end: number): number {
   throw malformed(`the value ${quote(text)} is not a number; write features as name:number`);
 }
 
-const BEFORE_NAMESPACE = Buffer.from(' |');
-const AFTER_NAMESPACE = Buffer.from(' ');
-
 interface Namespace {
   spelling: NameBytes;
   column: Column;
-  /** The namespace's node in the scanner, or 0 if it has none. */
-  node: number;
   next: Namespace | undefined;
 }
 
@@ -71,7 +89,6 @@ interface Namespace {
  */
 export class Namespaces {
   private readonly byName = new Map<string, Namespace>();
-  private readonly byNode: Namespace[] = [];
   private last: Namespace | undefined;
 
   constructor(private readonly sink: RecordSink) {}
@@ -85,33 +102,20 @@ export class Namespaces {
     return found;
   }
 
-  get lastNode(): number {
-    return this.last?.node ?? 0;
-  }
-
-  /** Returns the namespace in which a scan stopped, and makes it the current one. */
-  resumeAt(node: number): Namespace {
-    this.last = this.byNode[node];
-    return this.last;
-  }
-
   private lookUp(bytes: Bytes, start: number, end: number): Namespace {
     const name = bytes.text(start, end);
     let found = this.byName.get(name);
     if (!found) {
       if (this.byName.size >= MAX_CACHED_COLUMNS) this.byName.clear();
       const column = this.sink.namespace(name);
-      const scanner = column.role === 'category' ? this.sink.scanner : undefined;
-      const node =
-        scanner?.node(column, Buffer.concat([BEFORE_NAMESPACE, bytes.data.subarray(start, end), AFTER_NAMESPACE])) ?? 0;
-      found = { spelling: new NameBytes(bytes, start, end), column, node, next: undefined };
-      this.byNode[node] = found;
+      found = { spelling: new NameBytes(bytes, start, end), column, next: undefined };
       this.byName.set(name, found);
+      const { scanner } = this.sink;
+      // The kernel takes a zero byte for the end of the record.
+      if (scanner && !name.includes('\0'))
+        scanner.describe(scanner.addNamed(scanner.root, found.spelling.bytes), column);
     }
-    if (this.last) {
-      this.last.next = found;
-      this.sink.scanner?.link(this.last.node, found.node);
-    }
+    if (this.last) this.last.next = found;
     return found;
   }
 }

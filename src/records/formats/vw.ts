@@ -1,11 +1,20 @@
 import { type Bytes, isDigit, Scratch } from '../../base/bytes.js';
+import { VW_FORMAT } from '../assembly/protocol.js';
 import type { Column } from '../features/columns.js';
 import { NON_FINITE } from '../features/numbers.js';
-import type { RecordShape } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import { malformed } from '../rejection.js';
-import { findByte, isSpace, type Reader, skipSpaces } from './reader.js';
-import { BAR, COLON, endOfName, Namespaces, readValue, withoutLeadingZeros } from './sparse-text.js';
+import { findByte, type Reader, skipSpaces } from './reader.js';
+import {
+  BAR,
+  COLON,
+  endOfName,
+  endOfWord,
+  Namespaces,
+  readValue,
+  startScanner,
+  withoutLeadingZeros,
+} from './sparse-text.js';
 
 const TAB = 9;
 const APOSTROPHE = 39;
@@ -13,12 +22,6 @@ const APOSTROPHE = 39;
 export const VW_WITHOUT_FEATURES = /^([^\t|]*\t)? *([-+.\d][-+.\deE]* +){0,3}'[^\s|]*\s*$/;
 /** VW reads these starts as numbers: a digit, an infinity, or a sign or a point that stands for zero. */
 const NUMBER_START = /^[-+]?(\.?\d|inf|nan)|^-?\.?(e-?\d*)?$/i;
-
-function endOfWord(data: Uint8Array, start: number, end: number): number {
-  let at = start;
-  while (at < end && !isSpace(data[at]) && data[at] !== BAR) at++;
-  return at;
-}
 
 /** Whether a feature's value is text, as in `city:paris` or `domain:.com`. */
 function isText(bytes: Bytes, start: number, end: number): boolean {
@@ -47,40 +50,32 @@ export class VwReader implements Reader {
 
   constructor(private readonly sink: RecordSink) {
     this.namespaces = new Namespaces(sink);
-  }
-
-  recordShape(): RecordShape {
-    return { format: 'vw', node: this.namespaces.lastNode, separator: 0, cells: 0 };
+    startScanner(sink, VW_FORMAT, ['id', 'label', 'weight']);
   }
 
   read(bytes: Bytes, start: number, end: number): boolean {
     const { data } = bytes;
     const { sink } = this;
+    if (sink.scanner?.read(bytes, start, end)) return true;
     let at = findByte(bytes, BAR, start, end);
     if (at === end && !VW_WITHOUT_FEATURES.test(bytes.text(start, end)))
       throw malformed('no "|" before the features; VW text reads "label |namespace feature ..."');
     this.readLabels(bytes, startOfLabel(bytes, start, at), at);
-    const scanner = sink.scanner?.input === bytes ? sink.scanner : undefined;
     while (at < end) {
       at++;
       let stop = endOfName(bytes, at, end);
-      let namespace = this.namespaces.at(bytes, at, stop);
+      const { column } = this.namespaces.at(bytes, at, stop);
       let weight = 1;
       if (stop < end && data[stop] === COLON) {
         at = stop + 1;
         stop = endOfWord(data, at, end);
         weight = readValue(bytes, at, stop);
       }
-      for (let unnamed = 0, isPlain = true; ; ) {
-        if (scanner && isPlain && weight === 1 && unnamed === 0 && namespace.node !== 0) {
-          stop = scanner.vw(stop, end, namespace.node);
-          namespace = this.namespaces.resumeAt(scanner.detail);
-        }
+      for (let unnamed = 0; ; ) {
         at = skipSpaces(data, stop, end);
         if (at === end || data[at] === BAR) break;
-        const { column } = namespace;
         stop = endOfName(bytes, at, end);
-        isPlain = stop === end || data[stop] !== COLON;
+        const isPlain = stop === end || data[stop] !== COLON;
         if (isPlain) sink.feature(column, bytes, withoutLeadingZeros(data, at, stop), stop, weight);
         else {
           const ordinal = stop === at ? unnamed++ : -1;

@@ -1,0 +1,147 @@
+// Turns a record's cells into its row, whatever the format. It stops at a cell that needs the host, which encodes that
+// one cell and calls again.
+import { byteAt } from './bytes';
+import { addCategory, addWords, UNUSUAL } from './categories';
+import { type Cell, cellsEnd } from './cells';
+import { markForCrosses } from './crosses';
+import { finishKeys, startQueue } from './hash';
+import { MAX_FEATURES_OF_VALUE, recall, recalledLabel, remember } from './memo';
+import { cells, input, intAt, labels, missingLengths, results, setFloat, weights } from './memory';
+import type { Node } from './nodes';
+import { parseNumber } from './numerals';
+import {
+  CATEGORY,
+  CLASS_LABEL,
+  FOR_HOST,
+  HAS_DECIMAL_COMMA,
+  HAS_DECIMAL_POINT,
+  IGNORED,
+  MAX_VALUE,
+  MAX_WEIGHT,
+  NUMBER,
+  NUMERIC_LABEL,
+  TEXT,
+  TIME,
+  WEIGHT,
+} from './protocol';
+import { addNumber, delocalize } from './quantities';
+import { addTime } from './times';
+
+/** What `encodeCells` leaves in `results`. The last three describe the cell at which it stopped. */
+@unmanaged
+class Progress {
+  size: usize;
+  owner: u32;
+  origin: usize;
+  length: i32;
+}
+
+/** The address of the latest cell that the memo did not have. */
+let missedCell: usize = 0;
+
+export function progress(): Progress {
+  return changetype<Progress>(results);
+}
+
+/** Whether a token for "no value" has this length and first byte, and one has this length and last byte. */
+function mayBeMissing(start: usize, length: usize): bool {
+  const lengths = intAt(missingLengths, byteAt(start)) & intAt(missingLengths + 4 * 256, byteAt(start + length - 1));
+  return ((lengths >> (length as u32)) & 1) as bool;
+}
+
+function isLabel(node: Node): bool {
+  return node.role >= (NUMERIC_LABEL as u32);
+}
+
+function hasLabel(row: usize): bool {
+  return !isNaN(load<f64>(row << 3, labels));
+}
+
+/** Handles the roles that a record has few cells of. */
+function addOther(size: usize, limit: usize, row: usize, node: Node, start: usize, end: usize): usize {
+  const role = node.role;
+  if (role === CLASS_LABEL) return UNUSUAL;
+  if (role === TIME) return addTime(size, node, start, end);
+  if (role === TEXT) {
+    const next = size + (end - start + 1) / 2 > limit ? UNUSUAL : addWords(size, node, start, end);
+    if (next !== UNUSUAL) markForCrosses(node, size, next);
+    return next;
+  }
+  const value = parseNumber(start, end);
+  if (role === WEIGHT) {
+    if (!(value >= 0 && value <= MAX_WEIGHT)) return UNUSUAL;
+    setFloat(weights, row, value as f32);
+  } else {
+    // The node of a numeric label holds the lowest label of its loss in place of a centre.
+    if (!(value >= node.center && value <= MAX_VALUE) || hasLabel(row)) return UNUSUAL;
+    store<f64>(row << 3, value, labels);
+  }
+  return size;
+}
+
+/** Adds a value by the kernel's own rules. categories.ts explains the result. */
+function addValue(size: usize, limit: usize, row: usize, node: Node, written: usize, length: usize): usize {
+  let start = written;
+  if (node.flags & (HAS_DECIMAL_POINT | HAS_DECIMAL_COMMA)) {
+    start = delocalize(node, written, length);
+    if (start === UNUSUAL) return UNUSUAL;
+  }
+  if (inline.always(mayBeMissing(start, length))) return UNUSUAL;
+  if (node.role === NUMBER) return addNumber(size, node, start, length);
+  if (node.role !== CATEGORY) return addOther(size, limit, row, node, start, start + length);
+  const next = inline.always(addCategory(size, node, start, length));
+  if (next !== UNUSUAL) inline.always(markForCrosses(node, size, next));
+  return next;
+}
+
+/** Adds a value as the host did before. A second label is an error, which the host reports. */
+function addRemembered(size: usize, row: usize, cell: Cell): usize {
+  const node = cell.node;
+  if (node.role === WEIGHT || (isLabel(node) && hasLabel(row))) return UNUSUAL;
+  const next = recall(size, node, cell.start, cell.length);
+  if (next === UNUSUAL) missedCell = changetype<usize>(cell);
+  else if (isLabel(node)) store<f64>(row << 3, recalledLabel, labels);
+  return next;
+}
+
+/** Encodes the cells from index `first` on. It returns the index of the one that needs the host, or -1 after the last. */
+export function encodeCells(first: usize, row: usize, from: usize, limit: usize): isize {
+  let size = from;
+  let at = cells + first * offsetof<Cell>();
+  missedCell = 0;
+  startQueue(size);
+  for (; at < cellsEnd; at += offsetof<Cell>()) {
+    const cell = changetype<Cell>(at);
+    const node = cell.node;
+    if (node.role === FOR_HOST) break;
+    const start = cell.start;
+    const length = cell.length;
+    if (length <= 0) {
+      if (length === 0) continue;
+      break;
+    }
+    if (node.role === IGNORED) continue;
+    if (size + MAX_FEATURES_OF_VALUE > limit) break;
+    let next = inline.always(addValue(size, limit, row, node, start, length));
+    if (next === UNUSUAL) {
+      next = addRemembered(size, row, cell);
+      if (next === UNUSUAL) break;
+    }
+    size = next;
+  }
+  finishKeys(size);
+  progress().size = size;
+  if (at === cellsEnd) return -1;
+  const stopped = changetype<Cell>(at);
+  progress().owner = stopped.node.owner;
+  progress().origin = stopped.origin - input;
+  progress().length = stopped.length;
+  return (at - cells) / offsetof<Cell>();
+}
+
+/** The host calls this when it has encoded the cell at which `encodeCells` stopped, into the features up to `end`. */
+export function rememberCell(row: usize, first: usize, end: usize): void {
+  if (!missedCell) return;
+  const cell = changetype<Cell>(missedCell);
+  remember(cell.node, cell.start, cell.length, first, end, load<f64>(row << 3, labels));
+}

@@ -1,0 +1,146 @@
+// Parses decimal numbers with correct rounding, as `parseNumber` in features/numbers.ts does.
+import { byteAt, endOfDigits, LETTER_E, LOWER_CASE, MINUS, PLUS, POINT, ZERO } from './bytes';
+
+/** Ten to this power is exact as a double. */
+const MAX_EXPONENT = 22;
+/** This many digits fit in 64 bits. */
+const MAX_DIGITS: usize = 19;
+const LARGEST_EXACT: u64 = 1 << 53;
+const HIDDEN_BIT: u64 = 1 << 52;
+
+const POWERS_OF_TEN = memory.data<f64>([
+  1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20,
+  1e21, 1e22,
+]);
+const WHOLE_POWERS_OF_TEN = memory.data<u64>([1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000]);
+
+/** Where the number that `readNumber` has read ends. */
+export let numberEnd: usize = 0;
+
+function powerOfTen(exponent: i32): f64 {
+  return load<f64>((exponent as usize) << 3, POWERS_OF_TEN);
+}
+
+/** Appends one to eight digits to a number. Each step joins neighbouring groups: of one digit, of two, and of four. */
+function appendEight(before: u64, start: usize, count: usize): u64 {
+  let digits = (load<u64>(start) & 0x0f0f0f0f0f0f0f0f) << ((64 - (count << 3)) as u64);
+  digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
+  digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffff;
+  digits = (digits * 10000 + (digits >> 32)) & 0xffffffff;
+  return before * load<u64>(count << 3, WHOLE_POWERS_OF_TEN) + digits;
+}
+
+/** There must be at least one digit. */
+function appendDigits(before: u64, start: usize, end: usize): u64 {
+  let number = before;
+  let at = start;
+  if (end - at > 8) {
+    for (; end - at > 8; at += 8) number = inline.always(appendEight(number, at, 8));
+  }
+  return inline.always(appendEight(number, at, end - at));
+}
+
+/**
+ * Divides a number of more than 53 bits by a power of ten, as programs that write all 17 digits of a double require.
+ * A floating-point division is at most one unit off, and the exact remainder tells in which direction. That remainder
+ * is small, so it does not matter that the products overflow. The result is NaN in the rare cases that need more care.
+ */
+function divideLong(digits: u64, exponent: i32): f64 {
+  // Ten is five times two, and dividing by a power of two is exact.
+  const twos = ((1 as u64) << (exponent as u64)) as f64;
+  const fives = powerOfTen(exponent) / twos;
+  const bits = reinterpret<u64>((digits as f64) / fives);
+  const significand = (bits & (HIDDEN_BIT - 1)) | HIDDEN_BIT;
+  if (significand === HIDDEN_BIT) return NaN;
+  const shift = ((bits >> 52) as i64) - 1075;
+  const divisor = (fives as i64) << max<i64>(shift, 0);
+  const remainder = ((digits as i64) << max<i64>(-shift, 0)) - (significand as i64) * divisor;
+  const correction = i64(2 * remainder > divisor) - i64(2 * remainder < -divisor);
+  if (2 * abs(remainder - correction * divisor) >= divisor) return NaN;
+  return reinterpret<f64>(bits + correction) / twos;
+}
+
+/** Returns the end of an exponent whose "e" is at `at`, or `at` if no digits follow. */
+function endOfExponent(at: usize, end: usize): usize {
+  const sign = byteAt(at + 1);
+  const first = at + 1 + usize(sign === MINUS || sign === PLUS);
+  const stop = endOfDigits(first, end);
+  return stop > first ? stop : at;
+}
+
+function hasExponentAt(at: usize, end: usize): bool {
+  return (byteAt(at) | LOWER_CASE) === LETTER_E && at < end;
+}
+
+/** Returns the end of the number at `start`, or `start` if there is none. */
+export function endOfNumber(start: usize, end: usize): usize {
+  const sign = byteAt(start);
+  const first = start + usize(sign === MINUS) + usize(sign === PLUS);
+  let at = inline.always(endOfDigits(first, end));
+  if (byteAt(at) === POINT && at < end) {
+    const point = at;
+    at = inline.always(endOfDigits(point + 1, end));
+    if (point === first && at === point + 1) return start;
+  }
+  if (at <= first) return start;
+  return inline.always(hasExponentAt(at, end)) ? endOfExponent(at, end) : at;
+}
+
+/** Handles what `readNumber` seldom meets: an exponent, or more digits than a double has. */
+function scaleUnusual(digits: u64, decimals: i32, end: usize): f64 {
+  let exponent = -decimals;
+  if (hasExponentAt(numberEnd, end)) {
+    const sign = byteAt(numberEnd + 1);
+    const first = numberEnd + 1 + usize(sign === MINUS || sign === PLUS);
+    numberEnd = endOfExponent(numberEnd, end);
+    if (numberEnd < first || numberEnd > first + 3) return NaN;
+    const written = appendDigits(0, first, numberEnd) as i32;
+    exponent += sign === MINUS ? -written : written;
+  }
+  if (abs(exponent) > MAX_EXPONENT) return NaN;
+  if (exponent === 0) return digits as f64;
+  if (digits > LARGEST_EXACT) return exponent < 0 ? divideLong(digits, -exponent) : NaN;
+  return exponent < 0 ? (digits as f64) / powerOfTen(-exponent) : (digits as f64) * powerOfTen(exponent);
+}
+
+function hasFewSignificantDigits(first: usize, end: usize): bool {
+  let at = first;
+  while (at < end && (byteAt(at) === ZERO || byteAt(at) === POINT)) at++;
+  return end - at <= MAX_DIGITS && end - first <= (MAX_EXPONENT as usize);
+}
+
+/** Reads the number at `start`, and sets `numberEnd`. It returns NaN for other text, and for the rarest spellings. */
+export function readNumber(start: usize, end: usize): f64 {
+  const isNegative = byteAt(start) === MINUS;
+  const first = start + usize(isNegative) + usize(byteAt(start) === PLUS);
+  const point = inline.always(endOfDigits(first, end));
+  let digits: u64 = 0;
+  if (point > first) digits = inline.always(appendDigits(0, first, point));
+  let stop = point;
+  let decimals = 0;
+  if (byteAt(point) === POINT) {
+    if (point < end) {
+      stop = inline.always(endOfDigits(point + 1, end));
+      decimals = (stop - point - 1) as i32;
+      if (decimals) digits = inline.always(appendDigits(digits, point + 1, stop));
+    }
+  }
+  numberEnd = stop;
+  if (point <= first) {
+    if (!decimals) return NaN;
+  }
+  if (stop - first > MAX_DIGITS) {
+    if (!hasFewSignificantDigits(first, stop)) return NaN;
+  }
+  let size: f64;
+  if (digits > LARGEST_EXACT || (byteAt(stop) | LOWER_CASE) === LETTER_E) size = scaleUnusual(digits, decimals, end);
+  // One operation on two exact doubles rounds correctly (Clinger's fast path).
+  else size = (digits as i64 as f64) / inline.always(powerOfTen(decimals));
+  return reinterpret<f64>(reinterpret<u64>(size) | (u64(isNegative) << 63));
+}
+
+/** Like `readNumber`, for text that must be a number as a whole. */
+export function parseNumber(start: usize, end: usize): f64 {
+  const value = readNumber(start, end);
+  return numberEnd === end ? value : NaN;
+}
