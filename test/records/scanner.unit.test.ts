@@ -1,335 +1,253 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parsePipeline } from '../../src/app/settings/parse.js';
-import { declare } from '../../src/learning/inference/declarations.js';
+import { finishKey } from '../../src/records/features/hash.js';
 import { Parser } from '../../src/records/parser.js';
+import { IS_SOAK } from '../support/soak.js';
+import { parsed, specOf, twoParsers, valuePools } from './scanner-support.js';
+import { recordsOf, seeded } from './support.js';
 
-// The WebAssembly scanners must not change any result. A parser that names its features skips them, so it is the
-// reference.
+// The kernel must not change any result, for any feature encoding.
 
-const token = fc.oneof(
-  fc.stringMatching(/^[0-9a-f]{1,40}$/),
-  fc.stringMatching(/^[0-9eE.+-]{1,6}$/),
-  fc.stringMatching(/^[1-9]{1,5}[eE][0-9a+-]{0,4}$/),
-  fc.stringMatching(/^[0-9]{14,20}(\.0|e1|x)?$/),
-  fc.constantFrom(
-    '',
-    'NA',
-    'null',
-    '?',
-    'TRUE',
-    'False',
-    'true',
-    'tree',
-    '-0',
-    '007',
-    '0',
-    ' a',
-    'a ',
-    'a b',
-    'a:2',
-    ':3',
-    'é',
-    '"',
-    '\\n',
-    '\t',
-  ),
-);
-const NAMES = ['a', 'b', 'ignored', 'amount', 'c', 'a-name-of-more-than-sixteen-bytes', 'n'.repeat(60)];
-const name = fc.constantFrom(...NAMES);
-/** Mostly the usual order, as real producers keep it. */
-const members = fc
-  .tuple(
-    fc.array(token, { minLength: NAMES.length, maxLength: NAMES.length }),
-    fc.array(fc.tuple(fc.nat(6), name), { maxLength: 1 }),
-  )
-  .map(([tokens, swaps]) =>
-    tokens.map((value, at) => [swaps.find(([place]) => place === at)?.[1] ?? NAMES[at], value]),
-  );
+const BATCHES = IS_SOAK ? 200 : 15;
+const POOLS = valuePools(IS_SOAK ? 10_000 : 1000);
+const ANY_VALUE = Object.values(POOLS).flat();
+const LABELS = [...Array(10).fill(['1', '0']).flat(), '-1', 'yes', '1.0', '', '2', 'NA', '0.25', '1#'];
 
-const WRITERS = {
-  vw: (pairs, gap) =>
-    `1 ${pairs.map(([key, value], at) => `|${key}${at === 4 && gap ? ':2' : ''} ${value} ${gap}${pairs[0][1]}`).join(' ')}`,
-  csv: (pairs, gap) => ['1', ...pairs.map(([key, value]) => (key === 'amount' ? '5' : value))].join(`,${gap}`),
-  json: (pairs, gap) => {
-    const written = ([key, value]) =>
-      `"${key}":${gap}${key === 'amount' ? 5 : /^\d+$/.test(value) ? value : JSON.stringify(value)}`;
-    return `{"label":1,${pairs.map(written).join(`,${gap}`)}}`;
+const COLUMNS = [
+  ...[undefined, 'digits', 'decimals', 'signs', 'true/false', 't/f'].map((spelling) => ({ kind: 'category', spelling })),
+  ...[
+    { whole: true, exact: true, spelling: 'digits', scaling: { center: 10, scale: 20 } },
+    { whole: true, scaling: { center: 1001, scale: 4 } },
+    { whole: true, ownEffects: true, scaling: { center: 5e4, scale: 3e4 } },
+    { ownEffects: true, isQuantity: true, scaling: { center: 0, scale: 1e-3 } },
+    { spelling: 'decimals', scaling: { center: 0.5, scale: 0.3 } },
+    { whole: true, spelling: '1/0', exact: true, scaling: { center: 0.5, scale: 0.5 } },
+    { decimal: ',' },
+    { positions: [{ center: 0, scale: 1 }] },
+    { textCodes: true },
+  ].map((column) => ({ kind: 'number', ...column })),
+  ...[undefined, 'epoch', 'compact'].map((timeDigits) => ({ kind: 'time', timeDigits })),
+  { kind: 'text' },
+  { kind: 'ignored' },
+  {},
+].map((column, at) => ({ name: at === 2 ? 'a-name-of-more-than-thirty-two-bytes' : `c${at}`, ...column }));
+const NAMES = ['label', 'weight', 'id', ...COLUMNS.map(({ name }) => name)];
+const NESTED_COLUMNS = [...COLUMNS, ...COLUMNS.map((column) => ({ ...column, name: `in.${column.name}` }))];
+
+/** Draws the parts of records. A bad value rejects its whole record, so each record has only a few values. */
+function drawing(seed) {
+  const random = seeded(seed);
+  const chance = (share) => random() < share;
+  const pick = (items) => items[Math.floor(random() * items.length)];
+  const valueFor = ({ kind }) => pick((chance(0.85) && { number: POOLS.numbers, time: POOLS.times }[kind]) || ANY_VALUE);
+  const members = () => [
+    ['label', pick(LABELS)],
+    ['weight', chance(0.1) ? pick(POOLS.numbers) : undefined],
+    ['id', chance(0.05) ? pick(ANY_VALUE) : undefined],
+    ...COLUMNS.map((column) => [column.name, chance(0.15) ? valueFor(column) : undefined]),
+  ];
+  function damage(line) {
+    const bytes = Buffer.from(line);
+    const at = Math.floor(random() * bytes.length);
+    if (chance(0.03)) return bytes.subarray(0, at);
+    if (chance(0.07)) bytes[at] = pick([...Buffer.from(' \t\0",:|#{}[]\\0e'), 0x80, 0xc0, 0xe9, 0xf0]);
+    return bytes;
+  }
+  return { chance, pick, members, damage };
+}
+
+const escapeBeyondAscii = (json) =>
+  json.replace(/[\u0080-\uffff/]/g, (one) => (one === '/' ? '\\/' : `\\u${one.charCodeAt(0).toString(16).padStart(4, '0')}`));
+
+function writeJson({ chance, pick, members }) {
+  const gap = () => (chance(0.1) ? pick([' ', '\t', '\n ']) : '');
+  function scalar(text) {
+    if (chance(0.03)) return pick(['null', 'NaN', 'true', 'false', '[]', '{}', 'Infinity']);
+    if (/^[\d.+-][\d.eE+-]*$/.test(text) && chance(0.6)) return text;
+    return chance(0.4) ? escapeBeyondAscii(JSON.stringify(text)) : JSON.stringify(text);
+  }
+  const value = (text) => (chance(0.1) ? `[${gap()}${scalar(text)},${gap()}${pick([scalar(text), 'null'])}]` : scalar(text));
+  const member = ([name, text]) => `${gap()}"${name}"${chance(0.02) ? ' ' : ''}:${gap()}${value(text)}${gap()}`;
+  const present = (all) => all.filter(([, text]) => text !== undefined).map(member);
+  const written = present(members());
+  if (chance(0.2)) written.push(`"in":${pick(['{%}', '[{%},{}]', '[[{%}]]']).replace('%', () => present(members().slice(3)))}`);
+  if (chance(0.2)) written.reverse();
+  return `{${written}}${chance(0.05) ? pick([',', ' ', '}']) : ''}`;
+}
+
+function writeCells({ chance, pick, members }, { delimiter }) {
+  function cell([, text = '']) {
+    const needsQuotes = text.includes(delimiter) ? chance(0.95) : chance(0.3);
+    const written = needsQuotes ? `"${text.replaceAll('"', '""')}"` : text;
+    return chance(0.03) ? pick([` ${written}`, `${written} `]) : written;
+  }
+  return members().map(cell).join(delimiter) + (chance(0.05) ? delimiter : '');
+}
+
+function writeVw({ chance, pick }) {
+  const name = () => pick(chance(0.8) ? ANY_VALUE : ['007', '00', 'a']).replace(chance(0.9) ? /[\s|:\0]/g : '', '');
+  const feature = () => (chance(0.2) ? `${name()}:${pick(chance(0.8) ? POOLS.numbers : POOLS.words)}` : name());
+  const features = () => (chance(0.8) ? feature() : `${feature()}${pick([' ', '  ', '\t'])}${feature()}`);
+  const namespaces = NAMES.slice(3, 8).filter(() => chance(0.9));
+  const head = chance(0.7) ? ' ' : pick([' 2 ', " 'tag ", ' 0.5 tag', ' 1 0.5 ', '', " 'a:b", '\t1 ', " 'x y "]);
+  const weight = () => (chance(0.05) ? `:${pick(['2', '0', '-0.5', 'x', '1e40'])}` : '');
+  return pick(LABELS) + head + namespaces.map((one) => `|${chance(0.05) ? '' : one}${weight()} ${features()}`).join(' ');
+}
+
+function writeLibsvm({ chance, pick }, { format }) {
+  const index = () => (chance(0.9) ? pick(['1', '0', '007', '31192']) : pick(ANY_VALUE));
+  const feature = () => `${format === 'libffm' ? `${pick(['1', '2', '01'])}:` : ''}${index()}:${pick(POOLS.numbers)}`;
+  const words = [pick(LABELS), chance(0.1) ? 'qid:3' : feature(), feature(), ...(chance(0.1) ? ['# a:1'] : [])];
+  return words.join(pick([' ', ' ', '\t', '  '])) + pick(['', '', ' ', '#']);
+}
+
+const SPARSE_COLUMNS = ['', '1', '2', ...NAMES.slice(3, 8)].map((name) => ({ name }));
+const tableOf = (layout) => ({ layout: { format: 'csv', columns: NAMES, ...layout }, write: writeCells, columns: COLUMNS });
+const FORMATS = {
+  json: { layout: { format: 'json' }, write: writeJson, columns: NESTED_COLUMNS },
+  csv: tableOf({ delimiter: ',' }),
+  tsv: tableOf({ delimiter: '\t', decimal: '.' }),
+  'csv with decimal commas': tableOf({ delimiter: ';', decimal: ',' }),
+  vw: { layout: { format: 'vw' }, write: writeVw, columns: SPARSE_COLUMNS },
+  libsvm: { layout: { format: 'libsvm' }, write: writeLibsvm, columns: SPARSE_COLUMNS },
+  libffm: { layout: { format: 'libffm' }, write: writeLibsvm, columns: SPARSE_COLUMNS },
+};
+const MODELS = {
+  'encoding 1': { encoding: 1 },
+  'encoding 2 with raw numbers': { encoding: 2, type: 'gbdt', loss: 'poisson' },
+  'encoding 3': {},
+  'crosses and its own missing values': {
+    loss: 'squared',
+    input: { crosses: [['c1*', '*'], ['c0', 'c*', '*']], missing: ['1000', 'tree'], ignore: ['c3'] },
   },
+  'raw numbers, when predicting': { type: 'gbdt', purpose: 'predict' },
+  'tight limits': { loss: 'softmax', input: { limits: { features: 7, depth: 3, recordBytes: 150 } } },
 };
 
-/** Places records with no gap between them, so that a scanner which reads past a record's end gives a wrong result. */
-function adjacentRecords(layout, lines) {
-  const ends = Int32Array.from(lines, (_, at) => Buffer.concat(lines.slice(0, at + 1)).length);
-  const starts = ends.map((end, at) => end - lines[at].length);
-  return { layout, bytes: Buffer.concat(lines), count: lines.length, starts, ends };
-}
+test.each(Object.keys(FORMATS).flatMap((format) => Object.keys(MODELS).map((model) => [format, model])))(
+  'the kernel gives the rows and rejections of the reader alone, for %s and %s',
+  (format, model) => {
+    const { layout, write, columns } = FORMATS[format];
+    const { input, purpose, ...fields } = MODELS[model];
+    const named = format.endsWith('m') || format === 'vw' ? {} : { weight: 'weight', id: 'id' };
+    const { compare, counts } = twoParsers(specOf(layout, { columns, input: { ...named, ...input }, ...fields }), purpose);
+    const draw = drawing(format.length + 100 * model.length);
+    for (let batch = 0; batch < BATCHES; batch++) compare(Array.from({ length: 40 }, () => draw.damage(write(draw, layout))));
+    expect(counts.leftRecords).toBeLessThan(0.8 * counts.records);
+  },
+);
 
-function rowsOf(parser, records) {
-  const { rejected } = parser.parse(records);
-  const { rows } = parser.encoder;
-  const { count, size } = rows;
-  const arrays = [
-    rows.starts.slice(0, count + 1),
-    rows.keys.slice(0, 2 * size),
-    rows.values.slice(0, size),
-    rows.fields.slice(0, size),
-    ...[rows.labels, rows.weights, rows.offsets, rows.records].map((array) => array.slice(0, count)),
-  ];
-  return { rejected, arrays: arrays.map((array) => array.join()) };
-}
-
-test.each(Object.keys(WRITERS))('the %s scanner gives exactly the rows that the reader gives alone', (format) => {
-  const layout = format === 'csv' ? { format, delimiter: ',', columns: ['label', ...NAMES] } : { format };
-  const input = {
-    label: 'label',
-    ignore: ['ignored'],
-    numeric: ['amount'],
-    categorical: ['*'],
-    limits: { features: 13 },
-  };
-  const config = parsePipeline({ source: { files: ['-'] }, input }, 'the test');
-  const spec = {
-    type: 'linear',
-    loss: 'logistic',
-    bias: true,
-    columns: [],
-    declared: declare(config.input, layout),
-    limits: config.input.limits,
-  };
-  const fast = new Parser(spec, 'learn');
-  const plain = new Parser(spec, 'learn', {}, []);
-  let scanned = 0;
-  const { scanner, rows } = fast.encoder;
-  const method = format === 'csv' ? 'cells' : format;
-  const scan = scanner[method].bind(scanner);
-  scanner[method] = (...args) => {
-    const before = rows.size;
-    const position = scan(...args);
-    scanned += rows.size - before;
-    return position;
-  };
-  const line = fc
-    .tuple(members, fc.constantFrom('', '', ' '), fc.option(fc.nat(), { freq: 2 }), fc.nat(3))
-    .map(([pairs, gap, cut, keep]) => {
-      const text = WRITERS[format](pairs, gap);
-      return Buffer.from(cut === null || keep > 0 ? text : text.slice(0, cut % text.length));
-    });
-  fc.assert(
-    fc.property(fc.array(line, { maxLength: 8 }), (lines) => {
-      const records = adjacentRecords(layout, lines);
-      expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
-    }),
-    { seed: 1, numRuns: 1000 },
-  );
-  expect(scanned).toBeGreaterThan(2000);
+test('expressions see the same values, lists and objects', () => {
+  const { layout, write, columns } = FORMATS.json;
+  const derive = { twice: 'c6 * 2', hasInner: 'has(c1)', listed: 'c0', inner: '`in.c4`' };
+  const { compare, counts } = twoParsers(specOf(layout, { columns, input: { derive, filter: '!has(c7)' } }));
+  const draw = drawing(5);
+  for (let batch = 0; batch < BATCHES; batch++) compare(Array.from({ length: 40 }, () => draw.damage(write(draw))));
+  expect(counts.leftRecords).toBeLessThan(0.5 * counts.records);
 });
 
-const LABELS = ['1', '0', '-1', 'yes', 'No', '1', '0', '', '2', 'NA', '"1"', '1 2', "'tag", '0.000000'];
-const PLAIN_WRITERS = {
-  vw: (label, [a, b, other]) => `${label} |a ${a} |b ${b} ${other}`,
-  csv: (label, [a, b, other]) => [a, label, other, b].join(),
-  json: (label, [a, b, other]) =>
-    `{"a":"${a}",${label && `"label":${/^\d/.test(label) ? label : `"${label}"`},`}"ignored":"${other}","b":"${b}"}`,
-};
-
-test.each(Object.keys(PLAIN_WRITERS).flatMap((format) => ['learn', 'predict'].map((purpose) => [format, purpose])))(
-  'whole %s records that the kernel reads by itself to %s give the rows that the reader gives',
-  (format, purpose) => {
-    const layout = format === 'csv' ? { format, delimiter: ',', columns: ['a', 'label', 'ignored', 'b'] } : { format };
-    const input = { label: 'label', ignore: ['ignored'], categorical: ['*'], limits: { recordBytes: 110 } };
-    const { input: config } = parsePipeline({ source: { files: ['-'] }, input }, 'the test');
-    const spec = {
-      type: 'linear',
-      loss: 'logistic',
-      bias: true,
-      columns: [{ name: 'a' }, { name: 'b' }],
-      declared: declare(config, layout),
-      limits: config.limits,
-    };
-    const fast = new Parser(spec, purpose);
-    const plain = new Parser(spec, purpose, {}, []);
-    const { scanner } = fast.encoder;
-    const scanRecords = scanner.records.bind(scanner);
-    let whole = 0;
-    scanner.records = (shape, first) => {
-      const next = scanRecords(shape, first);
-      whole += next - first;
-      return next;
-    };
-    const ascii = token.filter((text) => text !== 'é');
-    const value = fc.oneof({ arbitrary: fc.stringMatching(/^[1-9a-f]{1,20}$/), weight: 6 }, ascii);
-    const line = fc
-      .tuple(fc.constantFrom(...LABELS), fc.tuple(value, value, value), fc.option(fc.nat(), { freq: 2 }), fc.nat(5))
-      .map(([label, values, cut, keep]) => {
-        const text = PLAIN_WRITERS[format](label, values);
-        return Buffer.from(cut === null || keep > 0 ? text : text.slice(0, cut % text.length));
-      });
-    fc.assert(
-      fc.property(fc.array(line, { minLength: 10, maxLength: 20 }), (lines) => {
-        const records = adjacentRecords(layout, lines);
-        expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
-      }),
-      { seed: 1, numRuns: 200 },
-    );
-    expect(whole).toBeGreaterThan(100);
-  },
-);
-
-function parsersFor(layout, limits = {}) {
-  const input = { label: 'label', ignore: ['ignored'], categorical: ['*'], missing: ['unknown0'], limits };
-  const { input: config } = parsePipeline({ source: { files: ['-'] }, input }, 'the test');
-  const spec = {
-    type: 'linear',
-    loss: 'logistic',
-    bias: true,
-    columns: [],
-    declared: declare(config, layout),
-    limits: config.limits,
-  };
-  return [new Parser(spec, 'learn'), new Parser(spec, 'learn', {}, [])];
-}
-
-const ID_COLUMNS = ['a', 'b', 'ignored', 'c', 'd', 'e'];
-const ID_LAYOUTS = { vw: { format: 'vw' }, csv: { format: 'csv', delimiter: ',', columns: ['label', ...ID_COLUMNS] } };
-const ID_WRITERS = {
-  vw: (ids) => `1 ${ids.map((id, at) => `|${ID_COLUMNS[at]} ${id}`).join(' ')}`,
-  csv: (ids) => ['1', ...ids].join(),
-};
+test('a numeric label is the double that JavaScript reads', () => {
+  const layout = { format: 'csv', delimiter: ',', columns: ['label'] };
+  const random = seeded(3);
+  const digits = (count) => Array.from({ length: count }, () => Math.floor(10 * random())).join('');
+  const texts = Array.from({ length: IS_SOAK ? 100_000 : 10_000 }, (_, at) => {
+    if (at % 2) return String((random() - 0.5) * 10 ** Math.floor(16 * random() - 2));
+    const count = 1 + Math.floor(19 * random());
+    const whole = Math.floor(count * random());
+    return `${digits(whole)}.${digits(count - whole)}`;
+  });
+  // These lie halfway between two doubles, or beside a power of two.
+  texts.push('9007199254740993', '9007199254740993.0', '4503599627370497.5', '0.9999999999999999999', '1.9999999999999999');
+  const { compare, counts, rows } = twoParsers(specOf(layout, { loss: 'squared' }));
+  compare(texts);
+  expect(rows.labels.subarray(0, rows.count).join()).toBe(texts.map(Number).join());
+  expect(counts.leftValues).toBeLessThan(0.02 * texts.length);
+});
 
 test.each([
-  ['vw', 100],
-  ['vw', 3],
-  ['csv', 100],
-  ['csv', 3],
-])(
-  '%s values of one length, which have a loop of their own, give the reader’s rows at a limit of %i',
-  (format, features) => {
-    const [fast, plain] = parsersFor(ID_LAYOUTS[format], { features });
-    const id = fc.oneof(
-      { arbitrary: fc.stringMatching(/^[0-9a-f]{8}$/), weight: 12 },
-      fc.stringMatching(/^[0-9e]{8}$/),
-      fc.stringMatching(/^[0-9a :|,".+-]{8}$/),
-      fc.constantFrom('unknown0', '00000007', '123456e1', '12345.00', 'abcdefg ', 'abcdef:2'),
-    );
-    const line = fc
-      .tuple(fc.array(id, { minLength: 6, maxLength: 6 }), fc.nat(600))
-      .map(([ids, cut]) => Buffer.from(ID_WRITERS[format](ids).slice(0, cut)));
-    fc.assert(
-      fc.property(fc.array(line, { minLength: 10, maxLength: 20 }), (lines) => {
-        const records = adjacentRecords(ID_LAYOUTS[format], lines);
-        expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
-      }),
-      { seed: 1, numRuns: 200 },
-    );
-  },
-);
+  ['json', (n) => `{"label":${n % 2},"c0":"東京 ${n}","c10":${Math.sqrt(n)},"c15":"2024-03-01T10:00:${10 + (n % 50)}Z"}`],
+  ['json', (n) => (n % 3 ? `{"c0":"caf\\u00e9 \\"${n}\\"", "label": true}` : `{"label":0,"in":[{"c6":${n}}],"c10":NaN}`)],
+  ['json', (n) => `{"label":1,"c0":"10.0.${n}.1","c1":"00${n}.0","c4":${n % 2 === 0},"c16":${17e11 + n},"c18":"A b${n}"}`],
+  ['csv', (n) => ['yes', n, '', `"a, ""${n}"""`, ' NA', `${n}e2`, '', '', '', -n, ...Array(14).fill('')].join()],
+  ['csv with decimal commas', (n) => [1, ...Array(12).fill(''), `${n},5`, ...Array(10).fill('')].join(';')],
+  ['vw', (n) => `-1 ${n} |c0:0.5 a:${n / 7} é b:text | ${n}`],
+  ['libsvm', (n) => `1 qid:${n} 3:${n / 7} ${n}:1 # note`],
+])('ordinary %s records stay in the kernel (%#)', (format, write) => {
+  const { layout, columns } = FORMATS[format];
+  const input = layout.columns && { weight: 'weight', id: 'id' };
+  const { compare, counts } = twoParsers(specOf(layout, { columns, input }));
+  const lines = (first) => Array.from({ length: 100 }, (_, at) => write(first + at));
+  compare(lines(1));
+  const before = { ...counts };
+  expect(compare(lines(101)).rejected).toEqual([]);
+  expect(counts).toEqual({ ...before, records: 200 });
+});
+
+test('an envelope is opened even if a plain record has had the same keys', () => {
+  const plain = '{"label":1,"schema":null,"payload":{"a":"y"}}';
+  const wrapped = '{"schema":null,"payload":{"a":"y"}}';
+  const predicting = twoParsers(specOf({ format: 'json' }, { input: { categorical: ['a', 'schema', 'payload.a'] } }), 'predict');
+  const { lines } = predicting.compare([plain, plain, ...Array(5).fill(wrapped), '{"a":"y"}']);
+  expect(lines[6].slice(1)).toBe(lines[7].slice(1));
+});
+
+test('a cross has one feature for each set of features that matches its terms in any order', () => {
+  const layout = { format: 'vw' };
+  const namespaces = ['aa', 'ab', 'bb'];
+  const terms = fc.array(fc.constantFrom('aa', 'a*', '*b', 'bb', '*'), { minLength: 2, maxLength: 3 });
+  const owners = fc.array(fc.constantFrom(...namespaces), { maxLength: 5 });
+  const columns = ['', ...namespaces].map((name) => ({ name }));
+  const fitsTerm = (name, term) => new RegExp(`^${term.replace('*', '.*')}$`).test(name);
+  fc.assert(
+    fc.property(terms, fc.array(owners, { minLength: 5 }), (cross, records) => {
+      const parser = new Parser(specOf(layout, { columns, bias: false, input: { crosses: [cross] } }), 'learn');
+      for (const names of records) {
+        parser.parse(recordsOf(layout, [`1 | ${names.map((name, at) => `|${name} f${at}:${at + 2}`).join(' ')}`]));
+        const { keys, values, size } = parser.encoder.rows;
+        const choose = (sets, term) =>
+          sets.flatMap((set) => names.flatMap((name, at) => (fitsTerm(name, term) && !set.includes(at) ? [[...set, at]] : [])));
+        const expected = cross.reduce(choose, [[]]).map((set) => {
+          const key = new Int32Array(2);
+          const sum = (half) => set.reduce((total, at) => (total + keys[2 * at + half]) | 0, 0);
+          finishKey(key, 0, sum(0), sum(1));
+          return `${key} ${set.reduce((product, at) => product * (at + 2), 1)}`;
+        });
+        const found = Array.from(values.subarray(0, size), (value, at) => `${keys.subarray(2 * at, 2 * at + 2)} ${value}`);
+        expect(found.slice(names.length).sort()).toEqual([...new Set(expected)].sort());
+      }
+    }),
+    { seed: 1, numRuns: 25 },
+  );
+});
+
+test('more values than the kernel remembers, and more keys than it has nodes for, change nothing', () => {
+  const { compare, counts } = twoParsers(specOf({ format: 'json' }, { columns: COLUMNS, input: { ignore: ['map'] } }));
+  const line = (n) => `{"label":1,"c10":"$${n % 4500}","map":{"${String(n).padEnd(950, 'k')}":1}}`;
+  compare(Array.from({ length: 8500 }, (_, n) => line(n)));
+  counts.leftRecords = 0;
+  compare(Array.from({ length: 8500 }, (_, n) => line(n)));
+  expect(counts.leftRecords).toBeGreaterThan(0);
+  expect(counts.leftRecords).toBeLessThan(1000);
+});
 
 test('a record reads the same wherever it lies in a long batch, and in whatever order the spans come', () => {
-  const layout = ID_LAYOUTS.csv;
-  const [parser] = parsersFor(layout);
+  const layout = { format: 'csv', delimiter: ',', columns: ['label', 'c0', 'c1'] };
+  const parser = new Parser(specOf(layout, { columns: COLUMNS }), 'learn');
   const keysOf = (records) => {
-    expect(parser.parse(records)).toMatchObject({ next: records.count, rejected: [] });
+    expect(parsed(parser, records)).toMatchObject({ next: records.count, rejected: [] });
     const { keys, starts } = parser.encoder.rows;
     return Array.from(records.starts, (_, row) => keys.slice(2 * starts[row], 2 * starts[row + 1]).join());
   };
-  // Some are not ASCII, and one is longer than all that is copied at a time.
+  // Some need normalising, one is longer than all that is copied at a time, and one is too long for the kernel.
+  const lengths = { 300: 200_000, 400: 2 << 20 };
   const lines = Array.from({ length: 600 }, (_, row) => {
-    const first = row % 250 === 249 ? 'e\u0301' : 'x'.repeat(row === 300 ? 200_000 : 1 + ((row * 37) % 2000));
-    return Buffer.from(`1,${first},b${row},,c,d,e`);
+    const first = row % 250 === 249 ? 'e\u0301' : 'x'.repeat(lengths[row] ?? 1 + ((row * 37) % 2000));
+    return `1,${first},b${row}`;
   });
-  const alone = lines.flatMap((line) => keysOf(adjacentRecords(layout, [line])));
-  const records = adjacentRecords(layout, lines);
+  const alone = lines.flatMap((line) => keysOf(recordsOf(layout, [line])));
+  const records = recordsOf(layout, lines);
   expect(keysOf(records)).toEqual(alone);
   expect(keysOf({ ...records, starts: records.starts.toReversed(), ends: records.ends.toReversed() })).toEqual(
     alone.toReversed(),
   );
-});
-
-const SPELLINGS = [undefined, 'digits', 'decimals', 'signs', 'true/false', 'yes/no', 't/f', 'y/n', '1/0'];
-
-test.each(['csv', 'json'])('in %s, one value gets each column’s own spelling from the scanner too', (format) => {
-  const columns = SPELLINGS.map((spelling, at) => ({ name: `c${at}`, kind: 'category', spelling }));
-  const names = columns.map((column) => column.name);
-  const layout = format === 'csv' ? { format, delimiter: ',', columns: ['label', ...names] } : { format };
-  const { input } = parsePipeline({ source: { files: ['-'] }, input: { label: 'label' } }, 'the test');
-  const declared = declare(input, layout);
-  const spec = { encoding: 3, type: 'linear', loss: 'logistic', bias: true, columns, declared, limits: input.limits };
-  const fast = new Parser(spec, 'learn');
-  const plain = new Parser(spec, 'learn', {}, []);
-  const { scanner } = fast.encoder;
-  const scanRecords = scanner.records.bind(scanner);
-  let whole = 0;
-  scanner.records = (shape, first) => {
-    const next = scanRecords(shape, first);
-    whole += next - first;
-    return next;
-  };
-  const usual = fc.constantFrom('t', 'N', 'Yes', '1', '0', '00', '007', '07a', '4.10', '05.0', '-', '--', 'NaN');
-  const padded = fc.stringMatching(/^0{1,18}[0-9]{0,3}(\.0|x)?$/, { size: 'max' });
-  const value = fc.oneof(
-    { arbitrary: usual, weight: 30 },
-    { arbitrary: padded, weight: 2 },
-    token.filter((text) => text !== 'é'),
-  );
-  const line = fc.array(value, { minLength: names.length, maxLength: names.length }).map((values) => {
-    const members = values.map((one, at) => `"${names[at]}":${/^\d+$/.test(one) ? one : JSON.stringify(one)}`);
-    return Buffer.from(format === 'csv' ? ['1', ...values].join() : `{"label":1,${members.join()}}`);
-  });
-  fc.assert(
-    fc.property(fc.array(line, { minLength: 10, maxLength: 20 }), (lines) => {
-      const records = adjacentRecords(layout, lines);
-      expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
-    }),
-    { seed: 1, numRuns: 200 },
-  );
-  expect(whole).toBeGreaterThan(50);
-});
-
-test.each([
-  ['csv', 100],
-  ['csv', 15],
-  ['json', 100],
-])('in %s, whole numbers get the reader’s features from the scanner, at a limit of %i', (format, features) => {
-  const columns = [
-    { scaling: { center: 10, scale: 20 } },
-    { scaling: { center: 1001, scale: 4 } },
-    { scaling: { center: 5e4, scale: 3e4 }, ownEffects: true },
-    { kind: 'category' },
-    { spelling: 'digits' },
-  ].map((column, at) => ({ name: `c${at}`, kind: 'number', whole: true, ...column }));
-  const names = columns.map((column) => column.name);
-  const layout = format === 'csv' ? { format, delimiter: ',', columns: ['label', ...names] } : { format };
-  const settings = { label: 'label', missing: ['999'], limits: { features } };
-  const { input } = parsePipeline({ source: { files: ['-'] }, input: settings }, 'the test');
-  const declared = declare(input, layout);
-  const spec = { encoding: 3, type: 'linear', loss: 'logistic', bias: true, columns, declared, limits: input.limits };
-  const fast = new Parser(spec, 'learn');
-  const plain = new Parser(spec, 'learn', {}, []);
-  const { scanner } = fast.encoder;
-  const scanRecords = scanner.records.bind(scanner);
-  let whole = 0;
-  scanner.records = (shape, first) => {
-    const next = scanRecords(shape, first);
-    whole += next - first;
-    return next;
-  };
-  const value = fc.oneof(
-    { arbitrary: fc.nat(12), weight: 12 },
-    { arbitrary: fc.integer({ min: 990, max: 1012 }), weight: 12 },
-    { arbitrary: fc.stringMatching(/^[1-9][0-9]{0,16}$/, { size: 'max' }), weight: 12 },
-    token.filter((text) => text !== 'é'),
-  );
-  const line = fc.array(value, { minLength: names.length, maxLength: names.length }).map((values) => {
-    const members = values.map((one, at) => `"${names[at]}":${JSON.stringify(one)}`);
-    return Buffer.from(format === 'csv' ? ['1', ...values].join() : `{"label":1,${members.join()}}`);
-  });
-  fc.assert(
-    fc.property(fc.array(line, { minLength: 10, maxLength: 20 }), (lines) => {
-      const records = adjacentRecords(layout, lines);
-      expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
-    }),
-    { seed: 1, numRuns: 200 },
-  );
-  expect(whole).toBeGreaterThan(50);
 });

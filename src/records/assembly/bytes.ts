@@ -33,17 +33,16 @@ export const LOWER_CASE: u32 = 32;
  * Each constant holds sixteen copies of a byte. V8 rebuilds a vector literal at each use, but loads these in one
  * instruction.
  */
-export const RETURNS = memory.data<u32>([0x0d0d0d0d, 0x0d0d0d0d, 0x0d0d0d0d, 0x0d0d0d0d], 16);
-export const QUOTES = memory.data<u32>([0x22222222, 0x22222222, 0x22222222, 0x22222222], 16);
+const QUOTES = memory.data<u32>([0x22222222, 0x22222222, 0x22222222, 0x22222222], 16);
 const LAST_CONTROLS = memory.data<u32>([0x1f1f1f1f, 0x1f1f1f1f, 0x1f1f1f1f, 0x1f1f1f1f], 16);
 const SPACES = memory.data<u32>([0x20202020, 0x20202020, 0x20202020, 0x20202020], 16);
 const PLUSES = memory.data<u32>([0x2b2b2b2b, 0x2b2b2b2b, 0x2b2b2b2b, 0x2b2b2b2b], 16);
 const ZEROS = memory.data<u32>([0x30303030, 0x30303030, 0x30303030, 0x30303030], 16);
 const NINES = memory.data<u32>([0x39393939, 0x39393939, 0x39393939, 0x39393939], 16);
 const COLONS = memory.data<u32>([0x3a3a3a3a, 0x3a3a3a3a, 0x3a3a3a3a, 0x3a3a3a3a], 16);
+const BARS = memory.data<u32>([0x7c7c7c7c, 0x7c7c7c7c, 0x7c7c7c7c, 0x7c7c7c7c], 16);
 const BACKSLASHES = memory.data<u32>([0x5c5c5c5c, 0x5c5c5c5c, 0x5c5c5c5c, 0x5c5c5c5c], 16);
 const ES = memory.data<u32>([0x65656565, 0x65656565, 0x65656565, 0x65656565], 16);
-const BARS = memory.data<u32>([0x7c7c7c7c, 0x7c7c7c7c, 0x7c7c7c7c, 0x7c7c7c7c], 16);
 /** Loading sixteen bytes from `MASKS + 16 - n` gives a mask of the first n. */
 const MASKS = memory.data<i64>([-1, -1, 0, 0], 32);
 
@@ -73,7 +72,8 @@ function notAbove(bytes: v128, limits: usize): v128 {
   return i8x16.eq(i8x16.min_u(bytes, v128.load(limits)), bytes);
 }
 
-function equalBytes(one: usize, other: usize): usize {
+/** Returns how many leading bytes are equal, up to sixteen. */
+export function equalBytes(one: usize, other: usize): usize {
   return ctz(~i8x16.bitmask(i8x16.eq(v128.load(one), v128.load(other)))) as usize;
 }
 
@@ -109,39 +109,14 @@ export function numeralBytes(at: usize): usize {
   return inline.always(firstOf(v128.andnot(outside, i8x16.eq(v128.or(bytes, v128.load(SPACES)), v128.load(ES)))));
 }
 
-function bytesBefore(at: usize, one: v128, other: v128): usize {
-  const bytes = v128.load(at);
-  return inline.always(firstOf(v128.or(i8x16.eq(bytes, one), i8x16.eq(bytes, other))));
-}
-
-/** Returns the address of the first byte that equals either value, or `end`. */
-export function findEither(start: usize, end: usize, one: v128, other: v128): usize {
-  let run = inline.always(bytesBefore(start, one, other));
-  let stop = start + run;
-  if (run === 16) {
-    for (; run === 16 && stop < end; stop += run) run = inline.always(bytesBefore(stop, one, other));
-  }
-  if (stop > end) return end;
-  return stop;
-}
-
-// The remaining searches have no bound. They stop at the zero byte that follows a record while it is scanned.
-
-function nameBytes(at: usize): usize {
+/** Returns how many bytes precede a colon, a bar, a space or a control character, up to sixteen. */
+export function nameBytes(at: usize): usize {
   const bytes = v128.load(at);
   const marks = v128.or(i8x16.eq(bytes, v128.load(COLONS)), i8x16.eq(bytes, v128.load(BARS)));
   return inline.always(firstOf(v128.or(marks, inline.always(notAbove(bytes, SPACES)))));
 }
 
-/** Returns the address of the first colon, bar, space or control character. */
-export function endOfName(start: usize): usize {
-  let run = inline.always(nameBytes(start));
-  let stop = start + run;
-  if (run === 16) {
-    for (; run === 16; stop += run) run = inline.always(nameBytes(stop));
-  }
-  return stop;
-}
+// The remaining searches have no bound. They stop at the zero byte that follows a record while it is scanned.
 
 function stringBytes(at: usize): usize {
   const bytes = v128.load(at);

@@ -16,16 +16,13 @@ import {
 } from './bytes';
 import { addNamed } from './hash';
 import { respelled } from './memory';
-import type { Node } from './nodes';
+import { Node } from './nodes';
 import { endOfNumber } from './numerals';
-import { DROPS_LEADING_ZEROS, DROPS_TRAILING_ZEROS, IS_BOOLEAN } from './protocol';
+import { DROPS_LEADING_ZEROS, DROPS_TRAILING_ZEROS } from './protocol';
 import { skipAscii } from './unicode';
 
 export const UNUSUAL: usize = -1;
 
-/** The first four letters of "true" and "false", as little-endian words. */
-export const TRUE_WORD: u32 = 0x65757274;
-export const FALSE_WORD: u32 = 0x736c6166;
 /** `plainSpelling` leaves a longer number as it is. */
 const MAX_NUMERAL_BYTES: usize = 64;
 
@@ -77,19 +74,12 @@ function addNumeral(size: usize, node: Node, start: usize, end: usize): usize {
   return addName(size, node, start, isVersion ? end : stop);
 }
 
+/** The caller has ruled out missing values, "true" and "false". */
 export function addCategory(size: usize, node: Node, start: usize, length: usize): usize {
-  if (node.flags & IS_BOOLEAN) return UNUSUAL;
   // Few ids pass this test, whether they start with a digit or not, so the processor predicts it.
   if (inline.always(numeralBytes(start)) >= min<usize>(length, 16)) {
     if (inline.always(digitBytes(start)) < length) return addNumeral(size, node, start, start + length);
     if (byteAt(start) === ZERO) return addNumeral(size, node, start, start + length);
-  }
-  const word = load<u32>(start) | 0x20202020;
-  if (word === TRUE_WORD) {
-    if (length === 4) return UNUSUAL;
-  }
-  if (word === FALSE_WORD) {
-    if (length === 5) return UNUSUAL;
   }
   inline.always(addNamed(size, node, start, length, 1));
   return size + 1;

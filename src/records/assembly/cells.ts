@@ -1,7 +1,7 @@
 // A scanner checks a record's syntax and lists its values as cells. encode.ts then turns the cells into features.
 import { byteAt, isSpace, SPACE } from './bytes';
 import { cells, rewritten } from './memory';
-import type { Node } from './nodes';
+import { Node } from './nodes';
 import { STABLE, UNREAD_VALUE } from './protocol';
 import { isStableText } from './unicode';
 
@@ -24,13 +24,22 @@ export function clearCells(): void {
   rewrittenEnd = rewritten;
 }
 
-export function addCell(node: Node, start: usize, length: i32, origin: usize): void {
+function writeCell(node: Node, start: usize, length: i32, origin: usize): usize {
   const cell = changetype<Cell>(cellsEnd);
   cell.node = node;
   cell.start = start;
   cell.length = length;
   cell.origin = origin;
-  cellsEnd = changetype<usize>(cell) + offsetof<Cell>();
+  return changetype<usize>(cell);
+}
+
+export function addCell(node: Node, start: usize, length: i32, origin: usize): void {
+  cellsEnd = inline.always(writeCell(node, start, length, origin)) + offsetof<Cell>();
+}
+
+/** The processor cannot predict which cells are empty, so this has no branch. */
+export function addCellUnlessEmpty(node: Node, start: usize, length: usize, origin: usize): void {
+  cellsEnd = inline.always(writeCell(node, start, length as i32, origin)) + offsetof<Cell>() * usize(length !== 0);
 }
 
 /** Returns where text starts without its padding. */

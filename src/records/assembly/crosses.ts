@@ -17,7 +17,7 @@ import {
   triples,
   values,
 } from './memory';
-import type { Node } from './nodes';
+import { Node } from './nodes';
 
 /** The features from `first` up to `end`. */
 @unmanaged
@@ -82,14 +82,14 @@ export function addRun(term: usize, first: usize, end: usize): void {
 }
 
 function addRuns(node: Node, first: usize, end: usize): void {
-  for (let at = node.terms; at < node.termsEnd; at += 2) addRun(load<u16>(at) as usize, first, end);
+  if (first === end) return;
+  for (let index: usize = 0; index < node.termCount; index++)
+    addRun(load<u16>(node.terms + 2 * index) as usize, first, end);
 }
 
 /** Makes features take part in their column's crosses. */
 export function markForCrosses(node: Node, first: usize, end: usize): void {
-  if (node.terms !== node.termsEnd) {
-    if (first !== end) addRuns(node, first, end);
-  }
+  if (node.termCount) addRuns(node, first, end);
 }
 
 function matches(feature: usize, bit: u32): bool {

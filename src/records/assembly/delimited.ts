@@ -1,68 +1,71 @@
 // Lists the values of a row of delimited text as cells. A row that is invalid, blank or written in a rare way is left
 // to `DelimitedReader`.
-import { byteAt, findEither, isSpace, QUOTE, QUOTES, RETURNS } from './bytes';
-import { addCell, addRewrittenCell, cellsEnd, rewrittenEnd, trimEnd, trimStart } from './cells';
+import { byteAt, CR, QUOTE, SPACE } from './bytes';
+import { addCellUnlessEmpty, addRewrittenCell, cellsEnd, rewrittenEnd, trimEnd, trimStart } from './cells';
+import { listMarks, markAt, NEXT_MARK } from './marks';
 import { cells } from './memory';
-import { type Node, noNode } from './nodes';
+import { Node, noNode } from './nodes';
 
-/** Adds a quoted cell that has doubled quotes. It returns where the cell ends, or 0. */
-function scanDoubledQuotes(node: Node, open: usize, end: usize): usize {
+const FAILED: usize = -1;
+
+function addTrimmed(node: Node, start: usize, end: usize, origin: usize): void {
+  const first = inline.always(trimStart(start, end));
+  inline.always(addCellUnlessEmpty(node, first, trimEnd(first, end) - first, origin));
+}
+
+function addWithSingleQuotes(node: Node, open: usize, close: usize): void {
   let written = rewrittenEnd;
-  let at = open + 1;
-  while (true) {
-    const stop = inline.always(findEither(at, end, v128.load(QUOTES), v128.load(RETURNS)));
-    if (byteAt(stop) !== QUOTE) return 0;
-    const isDoubled = byteAt(stop + 1) === QUOTE;
-    const length = stop - at + usize(isDoubled);
-    memory.copy(written, at, length);
-    written += length;
-    if (!isDoubled) {
-      addRewrittenCell(node, written, open);
-      return stop + 1;
-    }
-    at = stop + 2;
+  for (let at = open + 1; at < close; at += byteAt(at) === QUOTE ? 2 : 1) store<u8>(written++, byteAt(at));
+  addRewrittenCell(node, written, open);
+}
+
+/** Takes the cursor of a cell's opening quote, and returns that of the mark after its closing quote. */
+function scanQuoted(node: Node, from: usize, end: usize): usize {
+  const open = markAt(from);
+  let hasDoubledQuotes = false;
+  let cursor = from + NEXT_MARK;
+  for (; ; cursor += NEXT_MARK) {
+    const at = markAt(cursor);
+    if (byteAt(at) === QUOTE) {
+      if (byteAt(at + 1) !== QUOTE) break;
+      hasDoubledQuotes = true;
+      cursor += NEXT_MARK;
+    } else if (at === end || byteAt(at) === CR) return FAILED;
   }
+  const close = markAt(cursor);
+  if (markAt(cursor + NEXT_MARK) !== close + 1) return FAILED;
+  if (hasDoubledQuotes) addWithSingleQuotes(node, open, close);
+  else inline.always(addTrimmed(node, open + 1, close, open));
+  return cursor + NEXT_MARK;
 }
 
-/** Returns where the cell ends, or 0. */
-function scanQuoted(node: Node, open: usize, end: usize): usize {
-  const close = inline.always(findEither(open + 1, end, v128.load(QUOTES), v128.load(RETURNS)));
-  if (byteAt(close) !== QUOTE) return 0;
-  if (byteAt(close + 1) === QUOTE) return scanDoubledQuotes(node, open, end);
-  const start = inline.always(trimStart(open + 1, close));
-  const length = inline.always(trimEnd(start, close)) - start;
-  if (length) inline.always(addCell(node, start, length as i32, open));
-  return close + 1;
-}
-
-function skipPadding(start: usize, separator: u32): usize {
-  let at = start;
-  while (byteAt(at) !== separator && isSpace(byteAt(at))) at++;
-  return at;
+/** Scans a cell whose first mark is not its end, and returns the cursor of the mark that follows the cell. */
+function scanMarkedCell(node: Node, start: usize, from: usize, end: usize): usize {
+  if (byteAt(inline.always(trimStart(start, markAt(from)))) === QUOTE) return scanQuoted(node, from, end);
+  // A quote after other text is text too.
+  let cursor = from;
+  while (byteAt(markAt(cursor)) === QUOTE) cursor += NEXT_MARK;
+  addTrimmed(node, start, markAt(cursor), start);
+  return cursor;
 }
 
 /** The columns' nodes are the children of `root`, in order. */
 export function scanDelimited(root: Node, start: usize, end: usize, separator: u32): bool {
-  const separators = i8x16.splat(separator as i8);
+  listMarks(start, end, separator, QUOTE, CR);
   let at = start;
+  let cursor: usize = 0;
   for (let node = root.first; node !== noNode(); node = node.next) {
     if (at > end) return false;
-    let stop = at;
-    if (byteAt(at) !== separator) {
-      if (byteAt(at) < QUOTE) at = skipPadding(at, separator);
-      if (byteAt(at) === QUOTE) {
-        stop = inline.always(scanQuoted(node, at, end));
-        if (!stop) return false;
-        if (byteAt(stop) !== separator) {
-          if (stop !== end) return false;
-        }
-      } else {
-        stop = inline.always(findEither(at, end, separators, separators));
-        const length = inline.always(trimEnd(at, stop)) - at;
-        if (length) inline.always(addCell(node, at, length as i32, at));
-      }
-    }
+    let stop = markAt(cursor);
+    if (byteAt(stop) !== separator) {
+      cursor = scanMarkedCell(node, at, cursor, end);
+      if (cursor === FAILED) return false;
+      stop = markAt(cursor);
+      if (byteAt(stop) !== separator && stop !== end) return false;
+    } else if (byteAt(at) === SPACE || byteAt(stop - 1) === SPACE) addTrimmed(node, at, stop, at);
+    else inline.always(addCellUnlessEmpty(node, at, stop - at, at));
     at = stop + 1;
+    cursor += NEXT_MARK;
   }
   // Spreadsheets add empty cells after the last column.
   while (at < end && byteAt(at) === separator) at++;

@@ -2,14 +2,15 @@
 // one cell and calls again.
 import { byteAt } from './bytes';
 import { addCategory, addWords, UNUSUAL } from './categories';
-import { type Cell, cellsEnd } from './cells';
+import { Cell, cellsEnd } from './cells';
 import { markForCrosses } from './crosses';
 import { finishKeys, startQueue } from './hash';
 import { MAX_FEATURES_OF_VALUE, recall, recalledLabel, remember } from './memo';
-import { cells, input, intAt, labels, missingLengths, results, setFloat, weights } from './memory';
-import type { Node } from './nodes';
+import { cells, input, keywordLengths, labels, results, setFloat, weights } from './memory';
+import { Node } from './nodes';
 import { parseNumber } from './numerals';
 import {
+  BOOLEAN,
   CATEGORY,
   CLASS_LABEL,
   FOR_HOST,
@@ -43,10 +44,11 @@ export function progress(): Progress {
   return changetype<Progress>(results);
 }
 
-/** Whether a token for "no value" has this length and first byte, and one has this length and last byte. */
-function mayBeMissing(start: usize, length: usize): bool {
-  const lengths = intAt(missingLengths, byteAt(start)) & intAt(missingLengths + 4 * 256, byteAt(start + length - 1));
-  return ((lengths >> (length as u32)) & 1) as bool;
+/** Whether a value may be "true", "false" or a token for "no value", to judge by its length and its first and last byte. */
+function mayBeKeyword(start: usize, length: usize): bool {
+  const lengthBit: u32 = 1 << (length as u32);
+  if (!(load<u32>(byteAt(start) << 2, keywordLengths) & lengthBit)) return false;
+  return (load<u32>(byteAt(start + length - 1) << 2, keywordLengths + 4 * 256) & lengthBit) !== 0;
 }
 
 function isLabel(node: Node): bool {
@@ -60,7 +62,7 @@ function hasLabel(row: usize): bool {
 /** Handles the roles that a record has few cells of. */
 function addOther(size: usize, limit: usize, row: usize, node: Node, start: usize, end: usize): usize {
   const role = node.role;
-  if (role === CLASS_LABEL) return UNUSUAL;
+  if (role === BOOLEAN || role === CLASS_LABEL) return UNUSUAL;
   if (role === TIME) return addTime(size, node, start, end);
   if (role === TEXT) {
     const next = size + (end - start + 1) / 2 > limit ? UNUSUAL : addWords(size, node, start, end);
@@ -86,12 +88,15 @@ function addValue(size: usize, limit: usize, row: usize, node: Node, written: us
     start = delocalize(node, written, length);
     if (start === UNUSUAL) return UNUSUAL;
   }
-  if (inline.always(mayBeMissing(start, length))) return UNUSUAL;
-  if (node.role === NUMBER) return addNumber(size, node, start, length);
-  if (node.role !== CATEGORY) return addOther(size, limit, row, node, start, start + length);
-  const next = inline.always(addCategory(size, node, start, length));
-  if (next !== UNUSUAL) inline.always(markForCrosses(node, size, next));
-  return next;
+  if (inline.always(mayBeKeyword(start, length))) return UNUSUAL;
+  const role = node.role;
+  if (role === CATEGORY) {
+    const next = inline.always(addCategory(size, node, start, length));
+    if (next !== UNUSUAL) inline.always(markForCrosses(node, size, next));
+    return next;
+  }
+  if (role === NUMBER) return inline.always(addNumber(size, node, start, length));
+  return addOther(size, limit, row, node, start, start + length);
 }
 
 /** Adds a value as the host did before. A second label is an error, which the host reports. */
@@ -113,14 +118,12 @@ export function encodeCells(first: usize, row: usize, from: usize, limit: usize)
   for (; at < cellsEnd; at += offsetof<Cell>()) {
     const cell = changetype<Cell>(at);
     const node = cell.node;
-    if (node.role === FOR_HOST) break;
     const start = cell.start;
     const length = cell.length;
-    if (length <= 0) {
-      if (length === 0) continue;
-      break;
+    if (length <= 0 || node.role <= (IGNORED as u32)) {
+      if (length < 0 || node.role === FOR_HOST) break;
+      continue;
     }
-    if (node.role === IGNORED) continue;
     if (size + MAX_FEATURES_OF_VALUE > limit) break;
     let next = inline.always(addValue(size, limit, row, node, start, length));
     if (next === UNUSUAL) {

@@ -1,14 +1,15 @@
-// Writes features into the row, with the same keys as features/hash.ts. A name is not hashed at once, but queued: it goes
-// into `tokens`, and its column's hash into `keys` as the seed. `finishKeys` then hashes four names at a time.
+// Writes features into the row, with the same keys as features/hash.ts. A name or an integer is queued: it goes
+// into `tokens`, and its column's hash into `keys` as the seed. `finishKeys` then hashes four at a time.
 import { padded } from './bytes';
 import { fields, keys, tokens, values } from './memory';
-import type { Node } from './nodes';
+import { Node } from './nodes';
 import { MAX_VALUE } from './protocol';
 
 /** A token has room for a name shorter than this. Its last word holds the count of its bytes and the name's full length. */
-const TOKEN_BYTES: usize = 12;
-/** The last word of a token whose feature has its key already. */
+export const TOKEN_BYTES: usize = 12;
+/** In place of that word, these say that the feature has its key already, or that the first word is an integer. */
 const HAS_KEY: u32 = 16;
+const IS_INTEGER: u32 = 32;
 
 // V8 rebuilds a vector literal at each use, but loads these in one instruction.
 const FIRST = memory.data<u32>([0x9e3779b1, 0x9e3779b1, 0x9e3779b1, 0x9e3779b1], 16);
@@ -33,20 +34,27 @@ export function clampValue(value: f64): f32 {
   return value as f32;
 }
 
-/** Queues a feature that has a name. */
-export function addNamed(feature: usize, node: Node, start: usize, length: usize, value: f32): void {
+/** Like `addNamed`, for a name shorter than TOKEN_BYTES. */
+export function addShortNamed(feature: usize, node: Node, start: usize, length: usize, value: f32): void {
   const token = inline.always(tokenOf(feature));
   store<u32>(feature << 2, node.low, fields);
   store<f32>(feature << 2, value, values);
-  if (length < TOKEN_BYTES) {
-    store<u64>(feature << 3, load<u64>(changetype<usize>(node)), keys);
-    v128.store(token, inline.always(padded(start, length)), tokens);
-    store<usize>(token, length * 0x01000001, tokens + TOKEN_BYTES);
-  } else inline.always(queueLongName(feature, token, node, start, length));
+  store<u64>(feature << 3, load<u64>(changetype<usize>(node)), keys);
+  v128.store(token, inline.always(padded(start, length)), tokens);
+  store<usize>(token, length * 0x01000001, tokens + TOKEN_BYTES);
+}
+
+/** Queues a feature that has a name. */
+export function addNamed(feature: usize, node: Node, start: usize, length: usize, value: f32): void {
+  if (length < TOKEN_BYTES) inline.always(addShortNamed(feature, node, start, length, value));
+  else inline.always(addLongNamed(feature, node, start, length, value));
 }
 
 /** Hashes the whole words of a long name into its seed at once, so that the remaining bytes fit in a token. */
-function queueLongName(feature: usize, token: usize, node: Node, start: usize, length: usize): void {
+function addLongNamed(feature: usize, node: Node, start: usize, length: usize, value: f32): void {
+  const token = inline.always(tokenOf(feature));
+  store<u32>(feature << 2, node.low, fields);
+  store<f32>(feature << 2, value, values);
   let a = node.high;
   let b = node.low;
   const rest = start + (length & ~3);
@@ -83,18 +91,22 @@ export function addKeyed(feature: usize, field: u32, value: f32): void {
   store<f32>(feature << 2, value, values);
 }
 
-/** Adds the feature of a small integer, such as a bin, within one facet of a column. */
+/** Queues the feature of a small integer, such as a bin, within one facet of a column. */
 export function addInteger(feature: usize, node: Node, facet: u32, integer: i32, value: f32): void {
+  const token = inline.always(tokenOf(feature));
   const field = node.low;
-  const a = node.high ^ inline.always(mixWord(integer as u32));
-  inline.always(finishKey(feature, a, field + facet * 0x9e3779b1));
-  inline.always(addKeyed(feature, field, value));
+  store<u32>(feature << 3, node.high, keys);
+  store<u32>(feature << 3, field + facet * 0x9e3779b1, keys + 4);
+  store<i32>(token, integer, tokens);
+  store<u32>(token, IS_INTEGER, tokens + TOKEN_BYTES);
+  store<u32>(feature << 2, field, fields);
+  store<f32>(feature << 2, value, values);
 }
 
 /** Adds a raw number. Its field is 0, which distinguishes it from a category. */
 export function addRaw(feature: usize, node: Node, facet: u32, value: f32): void {
-  finishKey(feature, node.high, node.low + facet * 0x9e3779b1);
-  addKeyed(feature, 0, value);
+  addInteger(feature, node, facet, 0, value);
+  store<u32>(feature << 2, 0, fields);
 }
 
 function fold(x: v128, by: i32): v128 {
@@ -146,7 +158,9 @@ export function finishKeys(end: usize): void {
     const tail = v128.bitselect(tail2, v128.bitselect(tail1, tail0, hasWords), hasTwoWords);
     const b = v128.bitselect(b2, v128.bitselect(b1, b0, hasWords), hasTwoWords);
 
-    const last = i32x4.mul(v128.xor(tail, v128.and(lengths, v128.load(LENGTH_BITS))), v128.load(FIRST));
+    const ofName = i32x4.mul(v128.xor(tail, v128.and(lengths, v128.load(LENGTH_BITS))), v128.load(FIRST));
+    const isInteger = i32x4.shr_s(i32x4.shl(lengths, 26), 31);
+    const last = v128.bitselect(v128.xor(a0, inline.always(mix(firstWord))), ofName, isInteger);
     const first = inline.always(mix(i32x4.add(last, b)));
     const second = inline.always(mix(v128.xor(b, first)));
     const hasKey = i32x4.shr_s(i32x4.shl(lengths, 27), 31);

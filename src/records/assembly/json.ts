@@ -15,14 +15,15 @@ import {
   SPACE,
   skipSpaces,
 } from './bytes';
-import { FALSE_WORD, TRUE_WORD } from './categories';
 import { addCell, addRewrittenCell, rewrittenEnd, trimEnd, trimStart } from './cells';
 import { writeUnescaped } from './json-escapes';
-import { findChild, isSpelledAt, type Node, noNode } from './nodes';
+import { findChild, isSpelledAt, Node, noNode } from './nodes';
 import { endOfNumber } from './numerals';
 import { ACCEPTS_NAN, FOR_HOST, NESTING, NULL_ITEM, REPORTS_LISTS, REPORTS_OBJECTS, UNREAD_VALUE } from './protocol';
 
-/** "null" and "NaN" as little-endian words. */
+/** The first letters of "true", "false", "null" and "NaN", as little-endian words. */
+const TRUE_WORD: u32 = 0x65757274;
+const FALSE_WORD: u32 = 0x736c6166;
 const NULL_WORD: u32 = 0x6c6c756e;
 const NAN_WORD: u32 = 0x4e614e;
 /** The zero byte after the record ends every number. */

@@ -5,7 +5,7 @@ import { UNUSUAL } from './categories';
 import { crossedEnd, markForCrosses } from './crosses';
 import { addKeyed } from './hash';
 import { fields, floatAt, intAt, keys, MEMO_ENTRIES, memoEntries, memoSlots, values } from './memory';
-import type { Node } from './nodes';
+import { Node } from './nodes';
 
 /** A code, a magnitude, a step and a standard score. */
 export const MAX_FEATURES_OF_VALUE: usize = 4;

@@ -21,9 +21,9 @@ export class Node {
   parent: Node;
   center: f64;
   inverseScale: f64;
-  /** The numbers of the cross terms that the column matches lie from `terms` up to `termsEnd`. */
+  /** The address of the cross terms that the column matches, as numbers of two bytes. */
   terms: usize;
-  termsEnd: usize;
+  termCount: usize;
   nextInBucket: Node;
   /** The host's number for the node. */
   owner: u32;
@@ -39,7 +39,7 @@ export function noNode(): Node {
 
 let nodesEnd: usize = 0;
 
-function spellingOf(node: Node): usize {
+export function spellingOf(node: Node): usize {
   return changetype<usize>(node) + offsetof<Node>();
 }
 
@@ -128,5 +128,5 @@ export function describeNode(
   node.terms = nodesEnd;
   memory.copy(nodesEnd, terms, termBytes);
   nodesEnd += termBytes;
-  node.termsEnd = nodesEnd;
+  node.termCount = termBytes / 2;
 }

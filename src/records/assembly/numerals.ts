@@ -14,20 +14,24 @@ const POWERS_OF_TEN = memory.data<f64>([
 ]);
 const WHOLE_POWERS_OF_TEN = memory.data<u64>([1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000]);
 
-/** Where the number that `readNumber` has read ends. */
-export let numberEnd: usize = 0;
-
 function powerOfTen(exponent: i32): f64 {
   return load<f64>((exponent as usize) << 3, POWERS_OF_TEN);
 }
 
-/** Appends one to eight digits to a number. Each step joins neighbouring groups: of one digit, of two, and of four. */
+/** Loads one to eight bytes into the top of a word, with each digit turned into its value. */
+function loadDigits(start: usize, count: usize): u64 {
+  return (load<u64>(start) ^ 0x3030303030303030) << ((64 - (count << 3)) as u64);
+}
+
+/** Each step joins neighbouring groups: of one digit, of two, and of four. */
+function joinDigits(digits: u64): u64 {
+  const pairs = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
+  const fours = ((pairs * (1 + (100 << 16))) >> 16) & 0x0000ffff0000ffff;
+  return (fours * (1 + ((10000 as u64) << 32))) >> 32;
+}
+
 function appendEight(before: u64, start: usize, count: usize): u64 {
-  let digits = (load<u64>(start) & 0x0f0f0f0f0f0f0f0f) << ((64 - (count << 3)) as u64);
-  digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
-  digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffff;
-  digits = (digits * 10000 + (digits >> 32)) & 0xffffffff;
-  return before * load<u64>(count << 3, WHOLE_POWERS_OF_TEN) + digits;
+  return before * load<u64>(count << 3, WHOLE_POWERS_OF_TEN) + inline.always(joinDigits(loadDigits(start, count)));
 }
 
 /** There must be at least one digit. */
@@ -86,21 +90,13 @@ export function endOfNumber(start: usize, end: usize): usize {
   return inline.always(hasExponentAt(at, end)) ? endOfExponent(at, end) : at;
 }
 
-/** Handles what `readNumber` seldom meets: an exponent, or more digits than a double has. */
-function scaleUnusual(digits: u64, decimals: i32, end: usize): f64 {
-  let exponent = -decimals;
-  if (hasExponentAt(numberEnd, end)) {
-    const sign = byteAt(numberEnd + 1);
-    const first = numberEnd + 1 + usize(sign === MINUS || sign === PLUS);
-    numberEnd = endOfExponent(numberEnd, end);
-    if (numberEnd < first || numberEnd > first + 3) return NaN;
-    const written = appendDigits(0, first, numberEnd) as i32;
-    exponent += sign === MINUS ? -written : written;
-  }
-  if (abs(exponent) > MAX_EXPONENT) return NaN;
-  if (exponent === 0) return digits as f64;
-  if (digits > LARGEST_EXACT) return exponent < 0 ? divideLong(digits, -exponent) : NaN;
-  return exponent < 0 ? (digits as f64) / powerOfTen(-exponent) : (digits as f64) * powerOfTen(exponent);
+/** Returns the exponent that runs from the "e" at `at` to `end`, or one that is out of range. */
+function exponentOf(at: usize, end: usize): i32 {
+  const sign = byteAt(at + 1);
+  const first = at + 1 + usize(sign === MINUS || sign === PLUS);
+  if (!hasExponentAt(at, end) || endOfExponent(at, end) !== end || end > first + 3) return 1000;
+  const written = appendDigits(0, first, end) as i32;
+  return sign === MINUS ? -written : written;
 }
 
 function hasFewSignificantDigits(first: usize, end: usize): bool {
@@ -109,38 +105,41 @@ function hasFewSignificantDigits(first: usize, end: usize): bool {
   return end - at <= MAX_DIGITS && end - first <= (MAX_EXPONENT as usize);
 }
 
-/** Reads the number at `start`, and sets `numberEnd`. It returns NaN for other text, and for the rarest spellings. */
-export function readNumber(start: usize, end: usize): f64 {
-  const isNegative = byteAt(start) === MINUS;
-  const first = start + usize(isNegative) + usize(byteAt(start) === PLUS);
+/** Parses a number of any length, without its sign. */
+function parseLong(first: usize, end: usize): f64 {
   const point = inline.always(endOfDigits(first, end));
-  let digits: u64 = 0;
-  if (point > first) digits = inline.always(appendDigits(0, first, point));
-  let stop = point;
-  let decimals = 0;
-  if (byteAt(point) === POINT) {
-    if (point < end) {
-      stop = inline.always(endOfDigits(point + 1, end));
-      decimals = (stop - point - 1) as i32;
-      if (decimals) digits = inline.always(appendDigits(digits, point + 1, stop));
-    }
-  }
-  numberEnd = stop;
-  if (point <= first) {
-    if (!decimals) return NaN;
-  }
-  if (stop - first > MAX_DIGITS) {
-    if (!hasFewSignificantDigits(first, stop)) return NaN;
-  }
-  let size: f64;
-  if (digits > LARGEST_EXACT || (byteAt(stop) | LOWER_CASE) === LETTER_E) size = scaleUnusual(digits, decimals, end);
+  const stop = point < end && byteAt(point) === POINT ? inline.always(endOfDigits(point + 1, end)) : point;
+  const decimals = stop > point ? ((stop - point - 1) as i32) : 0;
+  if (point <= first && !decimals) return NaN;
+  if (stop - first > MAX_DIGITS && !hasFewSignificantDigits(first, stop)) return NaN;
+  let digits: u64 = point > first ? inline.always(appendDigits(0, first, point)) : 0;
+  if (decimals) digits = inline.always(appendDigits(digits, point + 1, stop));
+  const exponent = stop === end ? -decimals : exponentOf(stop, end) - decimals;
+  if (abs(exponent) > MAX_EXPONENT) return NaN;
+  if (exponent === 0) return digits as f64;
+  if (digits > LARGEST_EXACT) return exponent < 0 ? divideLong(digits, -exponent) : NaN;
   // One operation on two exact doubles rounds correctly (Clinger's fast path).
-  else size = (digits as i64 as f64) / inline.always(powerOfTen(decimals));
-  return reinterpret<f64>(reinterpret<u64>(size) | (u64(isNegative) << 63));
+  return exponent < 0 ? (digits as i64 as f64) / powerOfTen(-exponent) : (digits as i64 as f64) * powerOfTen(exponent);
 }
 
-/** Like `readNumber`, for text that must be a number as a whole. */
+/** Most numbers have at most eight bytes, of which one may be a point. They are parsed within one word. */
+function parseUnsigned(start: usize, end: usize): f64 {
+  const length = end - start;
+  if (length - 1 >= 8) return parseLong(start, end);
+  const digits = inline.always(loadDigits(start, length));
+  const others = ((digits + 0x7676767676767676) | digits) & 0x8080808080808080;
+  if (!others) return inline.always(joinDigits(digits)) as i32 as f64;
+  const decimals = (clz(others) >> 3) as usize;
+  if (others & (others - 1) || byteAt(end - 1 - decimals) !== POINT || length === 1) return parseLong(start, end);
+  // The digits before the point move up by one byte, over it.
+  const whole = digits & ((others >> 7) - 1);
+  const fraction = digits & (0 - (others << 1));
+  return (inline.always(joinDigits((whole << 8) | fraction)) as i32 as f64) / powerOfTen(decimals as i32);
+}
+
+/** Returns NaN for text that is no number, and for the rarest spellings of one. */
 export function parseNumber(start: usize, end: usize): f64 {
-  const value = readNumber(start, end);
-  return numberEnd === end ? value : NaN;
+  if (byteAt(start) > MINUS) return inline.always(parseUnsigned(start, end));
+  if (byteAt(start) === MINUS) return -parseUnsigned(start + 1, end);
+  return byteAt(start) === PLUS ? parseUnsigned(start + 1, end) : NaN;
 }

@@ -20,7 +20,7 @@ export {
   keys,
   labels,
   logits,
-  missingLengths,
+  keywordLengths,
   nodeBuckets,
   offsets,
   order,
@@ -52,3 +52,4 @@ export {
 export { addFlags, addNode, describeNode, linkNode } from './nodes';
 export { isNormalText, scanRecord, scanRows, startFormat } from './records';
 export { takeUnclassified } from './unicode';
+export { scanLoneFeatures } from './vw';

@@ -15,27 +15,27 @@ export const CATEGORY = 2;
 export const NUMBER = 3;
 export const TIME = 4;
 export const TEXT = 5;
-export const WEIGHT = 6;
-export const NUMERIC_LABEL = 7;
-export const CLASS_LABEL = 8;
+export const BOOLEAN = 6;
+export const WEIGHT = 7;
+export const NUMERIC_LABEL = 8;
+export const CLASS_LABEL = 9;
 
 /** A node's flags. Most stand for a field of its column's `ValueReading`. */
 export const HAS_CODES = 1 << 0;
 export const HAS_BINS = 1 << 1;
 export const HAS_STEPS = 1 << 2;
 export const IS_RAW = 1 << 3;
-export const IS_BOOLEAN = 1 << 4;
-export const DROPS_LEADING_ZEROS = 1 << 5;
-export const DROPS_TRAILING_ZEROS = 1 << 6;
-export const HAS_EPOCH_TIMES = 1 << 7;
-export const ACCEPTS_NAN = 1 << 8;
-export const HAS_DECIMAL_POINT = 1 << 9;
-export const HAS_DECIMAL_COMMA = 1 << 10;
+export const DROPS_LEADING_ZEROS = 1 << 4;
+export const DROPS_TRAILING_ZEROS = 1 << 5;
+export const HAS_EPOCH_TIMES = 1 << 6;
+export const ACCEPTS_NAN = 1 << 7;
+export const HAS_DECIMAL_POINT = 1 << 8;
+export const HAS_DECIMAL_COMMA = 1 << 9;
 /** The host wants a cell for each list, or each object, under this key. */
-export const REPORTS_LISTS = 1 << 11;
-export const REPORTS_OBJECTS = 1 << 12;
+export const REPORTS_LISTS = 1 << 10;
+export const REPORTS_OBJECTS = 1 << 11;
 /** A record that opens with this key may be an envelope, which only the host can open. */
-export const MAY_OPEN_ENVELOPE = 1 << 13;
+export const MAY_OPEN_ENVELOPE = 1 << 12;
 
 /** A cell with one of these in place of its length has no text, and goes to the host. */
 export const UNREAD_VALUE = -1;

@@ -1,10 +1,10 @@
 // Gives numbers the features that `ValueEncoder` gives them. categories.ts explains the arguments and results.
-import { byteAt, COMMA, endOfDigits, isDigit, MINUS, NINE, PLUS, POINT, SPACE, ZERO } from './bytes';
+import { byteAt, COMMA, digitBytes, endOfDigits, isDigit, MINUS, NINE, PLUS, POINT, SPACE, ZERO } from './bytes';
 import { addCategory, UNUSUAL } from './categories';
 import { rewrittenEnd } from './cells';
 import { markForCrosses } from './crosses';
-import { addInteger, addRaw, clampValue } from './hash';
-import type { Node } from './nodes';
+import { addInteger, addNamed, addRaw, clampValue } from './hash';
+import { Node } from './nodes';
 import { parseNumber } from './numerals';
 import {
   AMOUNT,
@@ -54,21 +54,31 @@ function addQuantity(first: usize, from: usize, node: Node, value: f64): usize {
   return size;
 }
 
-function hasCode(node: Node, value: f64): bool {
-  if (!(node.flags & HAS_CODES) || trunc(value) !== value) return false;
-  return abs(value) > LARGEST_LONE_INTEGER || !(node.flags & HAS_BINS);
+function hasLoneBin(node: Node, integer: f64): bool {
+  return bool(u32(abs(integer) <= LARGEST_LONE_INTEGER) & u32((node.flags & HAS_BINS) !== 0));
+}
+
+/** Adds the code of a number that has a sign, a point, an exponent, padding or many digits. */
+function addRespelledCode(size: usize, node: Node, start: usize, length: usize, value: f64): usize {
+  if (trunc(value) !== value || hasLoneBin(node, value)) return size;
+  if (byteAt(start) === ZERO && !(node.flags & DROPS_LEADING_ZEROS)) return UNUSUAL;
+  return addCategory(size, node, start, length);
 }
 
 export function addNumber(first: usize, node: Node, start: usize, length: usize): usize {
   const value = inline.always(parseNumber(start, start + length));
   if (isNaN(value)) return UNUSUAL;
   let size = first;
-  if (inline.always(hasCode(node, value))) {
-    if (byteAt(start) === ZERO) {
-      if (length > 1 && !(node.flags & DROPS_LEADING_ZEROS)) return UNUSUAL;
+  if (node.flags & HAS_CODES) {
+    const isPadded = u32(byteAt(start) === ZERO) & u32(length > 1);
+    if (isPadded | u32(inline.always(digitBytes(start)) < length)) {
+      size = addRespelledCode(size, node, start, length, value);
+      if (size === UNUSUAL) return UNUSUAL;
+    } else {
+      // The processor cannot predict which numbers are small, so the code is written even if it is not kept.
+      inline.always(addNamed(size, node, start, length, 1));
+      size += usize(!inline.always(hasLoneBin(node, value)));
     }
-    size = inline.always(addCategory(size, node, start, length));
-    if (size === UNUSUAL) return UNUSUAL;
   }
   return inline.always(addQuantity(first, size, node, value));
 }

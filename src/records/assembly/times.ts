@@ -3,7 +3,7 @@ import { byteAt, COLON, COMMA, digitBytes, endOfDigits, MINUS, PLUS, POINT, SPAC
 import { UNUSUAL } from './categories';
 import { markForCrosses } from './crosses';
 import { addInteger, addRaw } from './hash';
-import type { Node } from './nodes';
+import { Node } from './nodes';
 import { parseNumber } from './numerals';
 import { HAS_EPOCH_TIMES, HOUR, IS_RAW, WEEKDAY } from './protocol';
 

@@ -1,5 +1,6 @@
 import {
   ACCEPTS_NAN,
+  BOOLEAN,
   CATEGORY,
   CLASS_LABEL,
   DROPS_LEADING_ZEROS,
@@ -10,7 +11,6 @@ import {
   HAS_EPOCH_TIMES,
   HAS_STEPS,
   IGNORED,
-  IS_BOOLEAN,
   IS_RAW,
   MAX_VALUE,
   NUMBER,
@@ -39,6 +39,7 @@ const FEATURE_ROLES: Partial<Record<Role, number>> = {
 export function kernelRoleOf({ role, isNew, reading }: Column, spec: ModelSpec, readsLabels: boolean): number {
   // The encoder must see the values of a new column in order to track it, and those of a vector in order to count them.
   if (isNew || reading.positions) return FOR_HOST;
+  if ((role === 'category' || role === 'number') && isBooleanPair(reading.spelling)) return BOOLEAN;
   if (role !== 'label' && role !== 'weight') return FEATURE_ROLES[role] ?? FOR_HOST;
   if (!readsLabels) return IGNORED;
   if (role === 'weight') return WEIGHT;
@@ -52,7 +53,6 @@ export function kernelFlagsOf(column: Column, spec: ModelSpec): number {
     [HAS_BINS, reading.hasBins],
     [HAS_STEPS, hasSteps(column)],
     [IS_RAW, supports(spec.type, 'rawValues')],
-    [IS_BOOLEAN, isBooleanPair(reading.spelling)],
     [DROPS_LEADING_ZEROS, reading.spelling === 'digits'],
     [DROPS_TRAILING_ZEROS, reading.dropsTrailingZeros],
     [HAS_EPOCH_TIMES, reading.timeDigits === 'epoch' || !readsValuesByColumn(spec)],

@@ -4,7 +4,7 @@ import type { KernelFunctions } from '../kernel.js';
 import type { ModelSpec } from '../spec.js';
 import { classifyAround } from './characters.js';
 import type { Column } from './columns.js';
-import type { MissingValues } from './missing.js';
+import { MissingValues } from './missing.js';
 import { kernelFlagsOf, kernelRoleOf, lowestLabelOf } from './node-roles.js';
 import type { Rows } from './rows.js';
 
@@ -77,7 +77,10 @@ export class Scanner {
     this.recordStarts = kernel.view(Int32Array, 'recordStarts');
     this.recordEnds = kernel.view(Int32Array, 'recordEnds');
     this.left = { bytes: this.input, recordStart: 0, recordEnd: 0, start: 0, mark: 0 };
-    kernel.view(Int32Array, 'missingLengths').set([...missing.lengths, ...missing.lengthsByEnd]);
+    const masks = kernel.view(Int32Array, 'keywordLengths');
+    const byFirstAndLast = ({ lengths, lengthsByEnd }: MissingValues): number[] => [...lengths, ...lengthsByEnd];
+    const booleans = byFirstAndLast(new MissingValues(['true', 'false']));
+    masks.set(byFirstAndLast(missing).map((mask, byte) => mask | booleans[byte]));
   }
 
   /** Forgets every node. The kernel reads nothing until a reader calls `start`. */
