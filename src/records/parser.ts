@@ -50,7 +50,7 @@ export class Parser {
   private readonly leafModel: { parser: Parser; leaves: LeafEncoder } | undefined;
 
   /**
-   * If `names` is given, it receives each feature's name. That disables the fast path. `computedBy` is the spec whose
+   * If `names` is given, it receives each feature's name. That disables the scanner. `computedBy` is the spec whose
    * expressions apply, for a caller that encodes some of a model's columns in its own way.
    */
   constructor(spec: ModelSpec, purpose: EncodingPurpose, decoders: Decoders = {}, names?: string[], computedBy = spec) {

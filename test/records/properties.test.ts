@@ -7,6 +7,7 @@ import { inferSpec } from '../../src/learning/inference/infer.js';
 import { Crosses } from '../../src/records/features/crosses.js';
 import { parseNumber, plainSpelling, toNumber } from '../../src/records/features/numbers.js';
 import { RawRecord } from '../../src/records/features/raw-record.js';
+import { Rows } from '../../src/records/features/rows.js';
 import { epochToMilliseconds, hourOf, parseTime, weekdayOf } from '../../src/records/features/times.js';
 import { Cells } from '../../src/records/formats/delimited.js';
 import { detect } from '../../src/records/formats/detect.js';
@@ -270,18 +271,16 @@ test('the JSON reader sees what JSON.parse sees', () => {
 
 test('a cross gives each set of different features that fits it, once', () => {
   const members = fc.subarray([0, 1, 2, 3, 4, 5]);
+  const rows = new Rows();
+  rows.limit = 1000;
   holds(1500, fc.array(members, { minLength: 2, maxLength: 3 }), (terms) => {
-    const crosses = new Crosses([terms.map(String)]);
+    const crosses = new Crosses(rows, [terms.map(String)]);
+    crosses.clear();
+    rows.size = 6;
     for (const [term, features] of terms.entries()) for (const feature of features) crosses.addFeature([term], feature);
-    const listed = [];
-    crosses.forEach((...features) => {
-      listed.push(
-        features
-          .filter((feature) => feature >= 0)
-          .sort()
-          .join(),
-      );
-    });
+    const names = ['0', '1', '2', '3', '4', '5'];
+    expect(crosses.addToRow(names)).toBe(true);
+    const listed = names.slice(6).map((name) => name.split(' × ').sort().join());
     const tuples = terms.reduce(
       (heads, features) => heads.flatMap((head) => features.map((one) => [...head, one])),
       [[]],

@@ -17,7 +17,11 @@ export function parsed(parser, records) {
   const bits = new Int32Array(rows.values.buffer, rows.values.byteOffset, rows.size);
   const lines = Array.from(rows.records.subarray(0, rows.count), (record, row) => {
     const [start, end] = rows.starts.subarray(row, row + 2);
-    const features = [rows.keys.subarray(2 * start, 2 * end), bits.subarray(start, end), rows.fields.subarray(start, end)];
+    const features = [
+      rows.keys.subarray(2 * start, 2 * end),
+      bits.subarray(start, end),
+      rows.fields.subarray(start, end),
+    ];
     return [record, rows.labels[row], rows.weights[row], rows.offsets[row], rows.ids.get(row), ...features].join(' ');
   });
   return { ...result, lines };
@@ -86,7 +90,24 @@ export function valuePools(count) {
     pattern(/^[0-9e]{8}$/),
     pattern(/^0{1,70}[0-9]{0,3}(\.0|x)?$/),
     pattern(/^[a-cA-C19 _.:|#'",;\\/@[{-]{1,14}$/),
-    fc.constantFrom('', 'NA', 'null', 'NaN', 'nan', 'inf', '?', '-', '—', 'TRUE', 'false', 'tree', 't', 'N', 'Yes', '4.10'),
+    fc.constantFrom(
+      '',
+      'NA',
+      'null',
+      'NaN',
+      'nan',
+      'inf',
+      '?',
+      '-',
+      '—',
+      'TRUE',
+      'false',
+      'tree',
+      't',
+      'N',
+      'Yes',
+      '4.10',
+    ),
     fc.constantFrom('é', 'e\u0301', '東京', 'Ω\u2126', 'हिन्दी', '\u1100\u1161', '😀', '\u00a0a', 'a\u3000', '\ufeffa'),
     fc.constantFrom(' a', 'a ', ' ', 'a\tb', '\ta', 'a\nb', 'a\r\nb', '\0', 'a\bb', '\ud800', '10.0.0.1', '[1, 2]'),
   );

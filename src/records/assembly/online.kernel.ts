@@ -1,5 +1,5 @@
 // The initial memory is in pages of 64 KiB, and reaches `end` in memory.ts.
-// asc: --initialMemory 9400
+// asc: --initialMemory 8800
 
 export { addCrosses, addRun, clearRuns } from './crosses';
 export { encodeCells, rememberCell } from './encode';
@@ -18,9 +18,9 @@ export {
   ids,
   input,
   keys,
+  keywordLengths,
   labels,
   logits,
-  keywordLengths,
   nodeBuckets,
   offsets,
   order,

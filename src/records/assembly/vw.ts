@@ -6,16 +6,16 @@ import {
   COLON,
   digitBytes,
   equalBytes,
-  nameBytes,
-  ZERO,
   isDigit,
   isSpace,
   LOWER_CASE,
   MINUS,
+  nameBytes,
   OPEN_OBJECT,
   PLUS,
   POINT,
   SPACE,
+  ZERO,
 } from './bytes';
 import { UNUSUAL } from './categories';
 import { addCell } from './cells';
@@ -116,7 +116,8 @@ export function scanLoneFeatures(root: Node, firstBar: usize, from: usize, limit
 /** Adds `name:value`, or `name:text`, which VW takes as one feature with the value 1. */
 function addValued(size: usize, namespace: Node, start: usize, colon: usize, end: usize, weight: f64): usize {
   const value = weight * inline.always(parseNumber(colon + 1, end));
-  if (!isNaN(value)) return value === 0 ? size : inline.always(addFeature(size, namespace, start, colon, clampValue(value)));
+  if (!isNaN(value))
+    return value === 0 ? size : inline.always(addFeature(size, namespace, start, colon, clampValue(value)));
   return isText(colon + 1, end) ? addFeature(size, namespace, start, end, clampValue(weight)) : UNUSUAL;
 }
 

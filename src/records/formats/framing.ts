@@ -72,6 +72,19 @@ const LF = 10;
 const NEEDS_MORE = -1;
 
 /**
+ * Rules out most lines by their last few bytes. Doubled quotes neither open nor close a cell for long, so a line can end
+ * inside quotes only if its last odd run of quotes stands at the start of a cell.
+ */
+function mayEndInQuotes(data: Uint8Array, start: number, end: number, separator: number): boolean {
+  let quotes = 0;
+  for (let at = end - 1; at >= start; at--) {
+    if (data[at] === QUOTE) quotes++;
+    else if (quotes % 2 === 1) return data[at] === separator || isSpace(data[at]);
+  }
+  return quotes % 2 === 1;
+}
+
+/**
  * Splits a byte stream into records, with the same result wherever its chunks end. Blank lines are dropped. A record
  * longer than `maxBytes` is truncated just past that length, so that the parser rejects it and the rest is never
  * buffered.
@@ -150,7 +163,7 @@ export class Framer {
       } else if (!isWhole) break;
       else {
         if (nextQuote < at) nextQuote = find(QUOTE, at);
-        if (delimiter && nextQuote < stop) {
+        if (delimiter && nextQuote < stop && mayEndInQuotes(data, at, stop, delimiter.charCodeAt(0))) {
           let quotedStop = this.endOfQuotedRecord(at, stop, delimiter.charCodeAt(0), lineEnd, isLast);
           if (quotedStop === NEEDS_MORE) break;
           if (quotedStop > stop && delimiter === '\t' && this.areWholeRows(at, quotedStop, lineEnd)) quotedStop = stop;
