@@ -2,23 +2,41 @@ import { compiled, reserving } from '../runtime/wasm-memory.js';
 
 /** The kernel's exported functions, which assembly/ describes. Booleans are passed as 0 and 1. */
 export interface KernelFunctions {
-  scanVw(from: number, to: number, node: number, size: number, limit: number): number;
-  scanCells(from: number, to: number, node: number, size: number, limit: number, separator: number): number;
-  scanJson(from: number, to: number, node: number, size: number, limit: number): number;
-  scanRecords(
-    format: number,
+  startFormat(format: number, separator: number, maxDepth: number): number;
+  addNode(owner: number, parent: number, spelling: number, length: number): number;
+  linkNode(parent: number, previous: number, node: number): void;
+  linkPositions(node: number, first: number): void;
+  addFlags(node: number, flags: number): void;
+  describeNode(
     node: number,
-    separator: number,
-    cells: number,
+    role: number,
+    high: number,
+    low: number,
+    field: number,
+    center: number,
+    inverseScale: number,
+    terms: number,
+    termBytes: number,
+  ): void;
+  isNormalText(from: number, to: number): number;
+  takeUnclassified(): number;
+  scanRecord(from: number, to: number, size: number, limit: number): number;
+  encodeCells(first: number, row: number, size: number, limit: number): number;
+  rememberCell(row: number, first: number, end: number): void;
+  scanRows(
     first: number,
     count: number,
     base: number,
+    isAscii: number,
     firstRow: number,
     maxBytes: number,
     maxFeatures: number,
     hasBias: number,
     needsLabel: number,
   ): number;
+  clearRuns(): void;
+  addRun(term: number, first: number, end: number): void;
+  addCrosses(rowStart: number, size: number, limit: number): number;
   indexKeys(rows: number): number;
   sortKeys(keys: number, shards: number, segments: number): void;
 }
@@ -26,12 +44,12 @@ export interface KernelFunctions {
 /** The arrays of assembly/memory.ts that the host reads or writes. */
 type Region =
   | 'results'
-  | 'missingLengths'
-  | 'knownLabels'
-  | 'spellings'
+  | 'keywordLengths'
+  | 'characters'
+  | 'respelled'
+  | 'triples'
+  | 'crossMembers'
   | 'buckets'
-  | 'nodes'
-  | 'numberStyles'
   | 'input'
   | 'recordStarts'
   | 'recordEnds'
@@ -61,8 +79,6 @@ declare const WebAssembly: {
   Instance: new (module: object) => { exports: Exports };
 };
 
-export const NODE_BYTES = 64;
-export const MAX_NODES = 8192;
 /** A batch takes no further row once it reaches either limit. That bounds a worker's memory, even with many crosses. */
 export const MAX_ROWS = 1 << 17;
 export const MAX_FEATURES = 1 << 20;

@@ -26,7 +26,7 @@ const COLUMNS = [
     { spelling: 'decimals', scaling: { center: 0.5, scale: 0.3 } },
     { whole: true, spelling: '1/0', exact: true, scaling: { center: 0.5, scale: 0.5 } },
     { decimal: ',' },
-    { positions: [{ center: 0, scale: 1 }] },
+    { whole: true, positions: Array(2).fill({ center: 0, scale: 1 }) },
     { textCodes: true },
   ].map((column) => ({ kind: 'number', ...column })),
   ...[undefined, 'epoch', 'compact'].map((timeDigits) => ({ kind: 'time', timeDigits })),
@@ -79,6 +79,8 @@ function writeJson({ chance, pick, members }) {
   const written = present(members());
   if (chance(0.2))
     written.push(`"in":${pick(['{%}', '[{%},{}]', '[[{%}]]']).replace('%', () => present(members().slice(3)))}`);
+  while (chance(0.2))
+    written.push(`"c13":[${Array.from({ length: pick([0, 1, 2, 2, 3]) }, () => scalar(pick(POOLS.numbers)))}]`);
   if (chance(0.2)) written.reverse();
   return `{${written}}${chance(0.05) ? pick([',', ' ', '}']) : ''}`;
 }
@@ -168,7 +170,7 @@ test('expressions see the same values, lists and objects', () => {
   const { compare, counts } = twoParsers(specOf(layout, { columns, input: { derive, filter: '!has(c7)' } }));
   const draw = drawing(5);
   for (let batch = 0; batch < BATCHES; batch++) compare(Array.from({ length: 40 }, () => draw.damage(write(draw))));
-  expect(counts.leftRecords).toBeLessThan(0.5 * counts.records);
+  expect(counts.leftRecords).toBeLessThan(0.8 * counts.records);
 });
 
 test('a numeric label is the double that JavaScript reads', () => {
@@ -211,6 +213,7 @@ test.each([
   ['csv', (n) => ['yes', n, '', `"a, ""${n}"""`, ' NA', `${n}e2`, '', '', '', -n, ...Array(14).fill('')].join()],
   ['csv with decimal commas', (n) => [1, ...Array(12).fill(''), `${n},5`, ...Array(10).fill('')].join(';')],
   ['vw', (n) => `-1 ${n} |c0:0.5 a:${n / 7} é b:text | ${n}`],
+  ['json', (n) => `{"label":1,"c13":[${n % 5 ? n / 7 : null}, ${-n}]}`],
   ['libsvm', (n) => `1 qid:${n} 3:${n / 7} ${n}:1 # note`],
 ])('ordinary %s records stay in the kernel (%#)', (format, write) => {
   const { layout, columns } = FORMATS[format];

@@ -59,7 +59,7 @@ function hasLabel(row: usize): bool {
   return !isNaN(load<f64>(row << 3, labels));
 }
 
-/** Handles the roles that a record has few cells of. */
+/** Handles the less frequent roles. Booleans and class labels have no rules here, and come from the memo. */
 function addOther(size: usize, limit: usize, row: usize, node: Node, start: usize, end: usize): usize {
   const role = node.role;
   if (role === BOOLEAN || role === CLASS_LABEL) return UNUSUAL;

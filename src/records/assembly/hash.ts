@@ -37,7 +37,7 @@ export function clampValue(value: f64): f32 {
 /** Like `addNamed`, for a name shorter than TOKEN_BYTES. */
 export function addShortNamed(feature: usize, node: Node, start: usize, length: usize, value: f32): void {
   const token = inline.always(tokenOf(feature));
-  store<u32>(feature << 2, node.low, fields);
+  store<u32>(feature << 2, node.field, fields);
   store<f32>(feature << 2, value, values);
   store<u64>(feature << 3, load<u64>(changetype<usize>(node)), keys);
   v128.store(token, inline.always(padded(start, length)), tokens);
@@ -53,7 +53,7 @@ export function addNamed(feature: usize, node: Node, start: usize, length: usize
 /** Hashes the whole words of a long name into its seed at once, so that the remaining bytes fit in a token. */
 function addLongNamed(feature: usize, node: Node, start: usize, length: usize, value: f32): void {
   const token = inline.always(tokenOf(feature));
-  store<u32>(feature << 2, node.low, fields);
+  store<u32>(feature << 2, node.field, fields);
   store<f32>(feature << 2, value, values);
   let a = node.high;
   let b = node.low;
@@ -94,12 +94,11 @@ export function addKeyed(feature: usize, field: u32, value: f32): void {
 /** Queues the feature of a small integer, such as a bin, within one facet of a column. */
 export function addInteger(feature: usize, node: Node, facet: u32, integer: i32, value: f32): void {
   const token = inline.always(tokenOf(feature));
-  const field = node.low;
   store<u32>(feature << 3, node.high, keys);
-  store<u32>(feature << 3, field + facet * 0x9e3779b1, keys + 4);
+  store<u32>(feature << 3, node.low + facet * 0x9e3779b1, keys + 4);
   store<i32>(token, integer, tokens);
   store<u32>(token, IS_INTEGER, tokens + TOKEN_BYTES);
-  store<u32>(feature << 2, field, fields);
+  store<u32>(feature << 2, node.field, fields);
   store<f32>(feature << 2, value, values);
 }
 

@@ -29,6 +29,8 @@ const NAN_WORD: u32 = 0x4e614e;
 /** The zero byte after the record ends every number. */
 const NO_END: usize = -1;
 
+let recordNumber: u32 = 0;
+
 /** Returns the address of the closing quote. `from` is anywhere in the string but inside an escape. */
 function findClosingQuote(from: usize): usize {
   let at = inline.always(endOfPlainString(from));
@@ -91,6 +93,26 @@ function scanList(node: Node, open: usize, depthLeft: i32): usize {
   return at + 1;
 }
 
+/** Gives each number of a list to the node of its position. A second list would continue the first, and is rare. */
+function scanVector(node: Node, open: usize, depthLeft: i32): usize {
+  if (load<u32>(open) === NULL_WORD) return open + 4;
+  let position = changetype<Node>(node.positions);
+  if (byteAt(open) !== OPEN_LIST || depthLeft < 0 || position.lastRecord === recordNumber) return 0;
+  position.lastRecord = recordNumber;
+  let at = skipSpaces(open + 1);
+  for (; byteAt(at) !== CLOSE_LIST; position = position.next) {
+    if (position === noNode()) return 0;
+    const end = inline.always(endOfNumber(at, NO_END));
+    if (end > at) inline.always(addCell(position, at, (end - at) as i32, at));
+    else if (load<u32>(at) !== NULL_WORD) return 0;
+    at = inline.always(skipSpaces(end > at ? end : at + 4));
+    if (byteAt(at) === COMMA) at = inline.always(skipSpaces(at + 1));
+    else if (byteAt(at) !== CLOSE_LIST) return 0;
+  }
+  if (node.flags & REPORTS_LISTS) addCell(node, 0, NESTING, open);
+  return at + 1;
+}
+
 /** Looks up the key at `start`. A key's spelling runs from its opening quote to its colon. */
 function findKey(parent: Node, start: usize): Node {
   const close = byteAt(start) === QUOTE ? findClosingQuote(start + 1) : 0;
@@ -114,7 +136,8 @@ function scanObject(parent: Node, open: usize, depthLeft: i32): usize {
     prediction = changetype<usize>(node) + offsetof<Node>('next');
     at += node.spellingLength;
     at = inline.always(skipSpaces(at));
-    if (byteAt(at) === OPEN_OBJECT) at = scanObject(node, at, depthLeft - 1);
+    if (node.positions) at = scanVector(node, at, depthLeft - 1);
+    else if (byteAt(at) === OPEN_OBJECT) at = scanObject(node, at, depthLeft - 1);
     else if (byteAt(at) === OPEN_LIST) at = scanList(node, at, depthLeft - 1);
     else at = inline.always(scanScalar(node, at, UNREAD_VALUE));
     if (!at) return 0;
@@ -129,6 +152,7 @@ function scanObject(parent: Node, open: usize, depthLeft: i32): usize {
 export function scanJson(root: Node, start: usize, end: usize, maxDepth: i32): bool {
   let at = inline.always(skipSpaces(start));
   if (byteAt(at) !== OPEN_OBJECT) return false;
+  recordNumber++;
   at = scanObject(root, at, maxDepth - 1);
   if (!at) return false;
   at = inline.always(skipSpaces(at));

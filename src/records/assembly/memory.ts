@@ -1,11 +1,15 @@
 // AssemblyScript: these files are compiled to WebAssembly, and their numbers are machine types.
 // The kernel allocates nothing. Its arrays lie at fixed addresses, which leaves the processor's registers to the loops.
+import { CLASSIFIED_CHARACTERS, MAX_CROSSES, MAX_SCANNED_BYTES } from './protocol';
 
 export const MAX_ROWS: usize = 1 << 17;
 /** No row starts beyond half of this limit, and no row has more features than the other half. */
 export const MAX_FEATURES: usize = 1 << 21;
-export const MAX_NODES: usize = 8192;
-export const SPELLINGS: usize = 4096;
+export const NODE_BYTES: usize = 8 << 20;
+export const NODE_BUCKETS: usize = 4096;
+export const MEMO_ENTRIES: usize = 4096;
+export const MAX_RUNS: usize = 1 << 21;
+const MAX_ROW_FEATURES: usize = MAX_FEATURES / 2;
 /** There is a bucket for each table segment of each shard, at the maximum number of shards. */
 const MAX_BUCKETS: usize = 256 * 1024;
 /**
@@ -16,14 +20,28 @@ const GAP: usize = 320;
 
 // The module's own constants lie in the first page. Each array ends where the next one's gap starts.
 export const results: usize = 65536;
-export const missingLengths: usize = results + 32 + GAP;
-export const knownLabels: usize = missingLengths + 4 * 256 + GAP;
-export const spellings: usize = knownLabels + 16 * 8 + GAP;
-export const buckets: usize = spellings + 128 * SPELLINGS + GAP;
-export const nodes: usize = buckets + 4 * MAX_BUCKETS + GAP;
-export const numberStyles: usize = nodes + 64 * MAX_NODES + GAP;
-export const input: usize = numberStyles + 32 * MAX_NODES + GAP;
-export const recordStarts: usize = input + (16 << 20) + GAP;
+export const buckets: usize = results + 32 + GAP;
+
+// The parser's arrays. The files that use them say what they hold.
+export const keywordLengths: usize = buckets + 4 * MAX_BUCKETS + GAP;
+export const characters: usize = keywordLengths + 8 * 256 + GAP;
+export const nodeBuckets: usize = characters + CLASSIFIED_CHARACTERS + GAP;
+export const nodes: usize = nodeBuckets + 4 * NODE_BUCKETS + GAP;
+export const memoSlots: usize = nodes + NODE_BYTES + GAP;
+export const memoEntries: usize = memoSlots + 4 * MEMO_ENTRIES + GAP;
+export const marks: usize = memoEntries + 128 * MEMO_ENTRIES + GAP;
+export const cells: usize = marks + 4 * (MAX_SCANNED_BYTES + 128) + GAP;
+export const rewritten: usize = cells + 16 * MAX_SCANNED_BYTES + GAP;
+export const respelled: usize = rewritten + MAX_SCANNED_BYTES + GAP;
+export const triples: usize = respelled + MAX_SCANNED_BYTES + GAP;
+export const termLists: usize = triples + 1024 + GAP;
+export const runs: usize = termLists + 24 * MAX_CROSSES + GAP;
+export const termBits: usize = runs + 12 * MAX_RUNS + GAP;
+export const termFeatures: usize = termBits + MAX_ROW_FEATURES + GAP;
+export const crossMembers: usize = termFeatures + 12 * MAX_ROW_FEATURES + GAP;
+/** A window of records, and then the copy of one record. */
+export const input: usize = crossMembers + 12 * MAX_ROW_FEATURES + GAP;
+export const recordStarts: usize = input + 2 * MAX_SCANNED_BYTES + GAP;
 export const recordEnds: usize = recordStarts + 4 * MAX_ROWS + GAP;
 
 export const starts: usize = recordEnds + 4 * MAX_ROWS + GAP;
@@ -34,7 +52,7 @@ export const offsets: usize = weights + 4 * (MAX_ROWS + 16) + GAP;
 export const scores: usize = offsets + 4 * (MAX_ROWS + 16) + GAP;
 
 export const tokens: usize = scores + 12 * MAX_ROWS + GAP;
-export const keys: usize = tokens + 8 * MAX_FEATURES + GAP;
+export const keys: usize = tokens + 16 * MAX_ROW_FEATURES + GAP;
 export const values: usize = keys + 8 * MAX_FEATURES + GAP;
 export const fields: usize = values + 4 * MAX_FEATURES + GAP;
 export const ids: usize = fields + 4 * MAX_FEATURES + GAP;

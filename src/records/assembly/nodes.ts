@@ -12,6 +12,7 @@ export class Node {
   /** The column's hash. */
   high: u32;
   low: u32;
+  field: u32;
   role: u32;
   flags: u32;
   spellingLength: usize;
@@ -27,6 +28,10 @@ export class Node {
   nextInBucket: Node;
   /** The host's number for the node. */
   owner: u32;
+  /** If a key holds a vector, the address of the node of its first position. The others follow that one. */
+  positions: usize;
+  /** In that node, the number of the latest record that had the vector. */
+  lastRecord: u32;
 }
 
 /** Names that were made to collide cannot slow the kernel, because it gives up after this many. */
@@ -104,6 +109,10 @@ export function linkNode(parent: Node, previous: Node, node: Node): void {
   else parent.first = node;
 }
 
+export function linkPositions(node: Node, first: usize): void {
+  node.positions = first;
+}
+
 export function addFlags(node: Node, flags: u32): void {
   node.flags |= flags;
 }
@@ -114,6 +123,7 @@ export function describeNode(
   role: u32,
   high: u32,
   low: u32,
+  field: u32,
   center: f64,
   inverseScale: f64,
   terms: usize,
@@ -123,6 +133,7 @@ export function describeNode(
   node.role = role;
   node.high = high;
   node.low = low;
+  node.field = field;
   node.center = center;
   node.inverseScale = inverseScale;
   node.terms = nodesEnd;

@@ -49,7 +49,7 @@ export {
   wireValues,
   work,
 } from './memory';
-export { addFlags, addNode, describeNode, linkNode } from './nodes';
+export { addFlags, addNode, describeNode, linkNode, linkPositions } from './nodes';
 export { isNormalText, scanRecord, scanRows, startFormat } from './records';
 export { takeUnclassified } from './unicode';
 export { scanLoneFeatures } from './vw';

@@ -1,5 +1,14 @@
-// Reads whole records that hold only a cached label and plain categories, without returning to the host after each.
-import { byteAt, nameBytes, SPACE } from './bytes';
+// The parser's entry points. Positions are offsets in `input`.
+import { byteAt, OPEN_OBJECT, QUOTE } from './bytes';
+import { UNUSUAL } from './categories';
+import { clearCells } from './cells';
+import { addCrosses, clearRuns } from './crosses';
+import { scanDelimited } from './delimited';
+import { encodeCells, progress } from './encode';
+import { finishKeys, startQueue } from './hash';
+import { scanJson } from './json';
+import { scanLibsvm } from './libsvm';
+import { clearMemo } from './memo';
 import {
   fields,
   input,
@@ -18,48 +27,89 @@ import {
   values,
   weights,
 } from './memory';
-import {
-  BAR,
-  CLOSE_OBJECT,
-  DETAIL,
-  LABEL_FOUND,
-  SIZE,
-  scanCells,
-  scanJson,
-  scanVw,
-  takeLabel,
-  WANTS_LABEL,
-} from './scan';
+import { addNode, clearNodes, Node } from './nodes';
+import { DELIMITED_FORMAT, JSON_FORMAT, LIBFFM_FORMAT, MAY_OPEN_ENVELOPE, STABLE_SPACE, VW_FORMAT } from './protocol';
+import { isStableText } from './unicode';
+import { scanVw } from './vw';
 
-const VW = 0;
-const CELLS = 1;
-const OPEN_OBJECT: u32 = 123;
 const BIAS_KEY: u64 = (1 as u64) << 32;
 
-function scanVwRecord(start: usize, end: usize, node: usize, size: usize, limit: usize): bool {
-  const length = inline.always(nameBytes(input + start));
-  const space = start + length;
-  if (space + 1 >= end || byteAt(input + space) !== SPACE || byteAt(input + space + 1) !== BAR) return false;
-  return takeLabel(input + start, length) && scanVw(space, end, node, size, limit) === end;
+let format = 0;
+let root: usize = 0;
+let separator: u32 = 0;
+let maxDepth = 0;
+
+/** Forgets all nodes and values, and returns the node that stands for a whole record. */
+export function startFormat(newFormat: i32, newSeparator: u32, newMaxDepth: i32): usize {
+  format = newFormat;
+  separator = newSeparator;
+  maxDepth = newMaxDepth;
+  clearNodes();
+  clearMemo();
+  root = addNode(0, changetype<Node>(0), 0, 0);
+  return root;
 }
 
-function scanJsonRecord(start: usize, end: usize, node: usize, size: usize, limit: usize): bool {
-  if (byteAt(input + start) !== OPEN_OBJECT || byteAt(input + end - 1) !== CLOSE_OBJECT) return false;
-  return scanJson(start + 1, end, node, size, limit) === end - 1;
+/** Whether text is valid UTF-8 that NFC would not change. It may say no to text that is. */
+export function isNormalText(from: usize, to: usize): bool {
+  return isStableText(input + from, input + to, STABLE_SPACE);
+}
+
+function scanByFormat(start: usize, end: usize, size: usize, limit: usize): usize {
+  const node = changetype<Node>(root);
+  if (format === JSON_FORMAT) return scanJson(node, start, end, maxDepth) ? size : UNUSUAL;
+  if (format === DELIMITED_FORMAT) return scanDelimited(node, start, end, separator) ? size : UNUSUAL;
+  if (format === VW_FORMAT) return scanVw(node, start, end, size, limit);
+  return scanLibsvm(node, start, end, size, limit, format === LIBFFM_FORMAT);
 }
 
 /**
- * Adds rows from index `firstRow`, and returns the first record that the host must read. `node` is a record's first
- * column or, in VW text, the namespace that precedes the first. `input` holds the records' bytes from offset `base`.
+ * Lists a record's cells, and adds the features of sparse text to the row, which must be empty. It returns the number of
+ * features, or -1 if the host must read the record.
  */
-export function scanRecords(
-  format: i32,
-  node: usize,
-  separator: i8,
-  cells: usize,
+export function scanRecord(from: usize, to: usize, size: usize, limit: usize): isize {
+  const end = input + to;
+  // A zero byte ends every search, so that scanners seldom need to compare a position with the end.
+  const following = byteAt(end);
+  store<u8>(end, 0);
+  clearCells();
+  startQueue(size);
+  const next = scanByFormat(input + from, end, size, limit);
+  store<u8>(end, following);
+  if (next === UNUSUAL) clearRuns();
+  else finishKeys(next);
+  return next;
+}
+
+/** Call it after the record has been scanned, when the root's first child is the record's first key. */
+function mayBeEnvelope(start: usize): bool {
+  if (byteAt(input + start) !== OPEN_OBJECT || byteAt(input + start + 1) !== QUOTE) return true;
+  return (changetype<Node>(root).first.flags & MAY_OPEN_ENVELOPE) !== 0;
+}
+
+/** Does what `Encoder` and a reader do for one row, up to its bias. It returns the number of features, or -1. */
+function readRow(start: usize, end: usize, row: usize, maxFeatures: usize): isize {
+  const first = intAt(starts, row) as usize;
+  const limit = first + maxFeatures;
+  store<f64>(row << 3, NaN, labels);
+  setFloat(weights, row, 1);
+  setFloat(offsets, row, 0);
+  clearRuns();
+  const size = scanRecord(start, end, first, limit);
+  if (size < 0 || (format === JSON_FORMAT && mayBeEnvelope(start))) return -1;
+  if (encodeCells(0, row, size, limit) >= 0) return -1;
+  return addCrosses(first, progress().size, limit);
+}
+
+/**
+ * Adds records as rows from index `firstRow`, and returns the first record that needs the host in any way. `input` holds
+ * the records' bytes from offset `base`.
+ */
+export function scanRows(
   first: usize,
   count: usize,
   base: usize,
+  isAscii: bool,
   firstRow: usize,
   maxBytes: usize,
   maxFeatures: usize,
@@ -70,30 +120,17 @@ export function scanRecords(
   for (let row = firstRow; record < count && row < MAX_ROWS; record++, row++) {
     const start = (intAt(recordStarts, record) as usize) - base;
     const end = (intAt(recordEnds, record) as usize) - base;
-    const before = intAt(starts, row) as usize;
-    if (end - start - 1 >= maxBytes || before >= MAX_FEATURES / 2) break;
-    const limit = before + maxFeatures;
-    store<usize>(LABEL_FOUND, WANTS_LABEL);
-    let isWhole: bool;
-    if (format === VW) isWhole = scanVwRecord(start, end, node, before, limit);
-    else if (format === CELLS)
-      isWhole = scanCells(start, end, node, before, limit, separator) > end && load<usize>(DETAIL) === cells;
-    else isWhole = scanJsonRecord(start, end, node, before, limit);
-    if (!isWhole) break;
-    let size = load<usize>(SIZE);
-    const known = load<usize>(LABEL_FOUND);
-    if (known === WANTS_LABEL && (needsLabel || size === before)) break;
+    if (end - start > maxBytes || (intAt(starts, row) as usize) >= MAX_FEATURES / 2) break;
+    if (!isAscii && !isNormalText(start, end)) break;
+    let size = readRow(start, end, row, maxFeatures);
+    if (size < 0 || (needsLabel && isNaN(load<f64>(row << 3, labels)))) break;
     if (hasBias) {
       store<u64>(size << 3, BIAS_KEY, keys);
       setFloat(values, size, 1);
       setInt(fields, size++, 0);
     }
-    store<f64>(row << 3, known === WANTS_LABEL ? NaN : load<f64>(known, 8), labels);
-    setFloat(weights, row, 1);
-    setFloat(offsets, row, 0);
     setInt(records, row, record);
     setInt(starts, row + 1, size);
   }
-  store<usize>(LABEL_FOUND, 0);
   return record;
 }

@@ -37,7 +37,8 @@ const FEATURE_ROLES: Partial<Record<Role, number>> = {
 };
 
 export function kernelRoleOf({ role, isNew, reading }: Column, spec: ModelSpec, readsLabels: boolean): number {
-  // The encoder must see the values of a new column in order to track it, and those of a vector in order to count them.
+  // The encoder must see the values of a new column in order to track it, and those of a vector in order to count them,
+  // unless they are a list in JSON.
   if (isNew || reading.positions) return FOR_HOST;
   if ((role === 'category' || role === 'number') && isBooleanPair(reading.spelling)) return BOOLEAN;
   if (role !== 'label' && role !== 'weight') return FEATURE_ROLES[role] ?? FOR_HOST;

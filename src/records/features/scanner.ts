@@ -1,12 +1,14 @@
 import { Bytes, copyBytes } from '../../base/bytes.js';
 import { MAX_SCANNED_BYTES, NO_FORMAT, NUMERIC_LABEL, VW_FORMAT } from '../assembly/protocol.js';
 import type { KernelFunctions } from '../kernel.js';
+import { supports } from '../model-input.js';
 import type { ModelSpec } from '../spec.js';
 import { classifyAround } from './characters.js';
 import type { Column } from './columns.js';
 import { MissingValues } from './missing.js';
 import { kernelFlagsOf, kernelRoleOf, lowestLabelOf } from './node-roles.js';
 import type { Rows } from './rows.js';
+import { columnAtPosition } from './vectors.js';
 
 /** A value that the kernel leaves to a format's reader. The object is reused. */
 export interface LeftValue {
@@ -57,6 +59,8 @@ export class Scanner {
   private format = NO_FORMAT;
   /** By the number that the kernel reports for a node. The root has the first. */
   private valueReaders: (ReadValue | undefined)[] = [];
+  /** Keys that are spelled differently may be one vector. */
+  private readonly firstPositions = new Map<Column, number>();
   private spanCount = 0;
   private count = 0;
   private base = 0;
@@ -93,6 +97,7 @@ export class Scanner {
     this.format = format;
     this.root = this.call.startFormat(format, separator, maxDepth);
     this.valueReaders = [readRoot];
+    this.firstPositions.clear();
   }
 
   /** Adds a node that the kernel finds by its spelling. The result is 0 if there is no room, or if the parent is 0. */
@@ -114,9 +119,18 @@ export class Scanner {
     const role = kernelRoleOf(column, this.spec, this.readsLabels);
     const center = role === NUMERIC_LABEL ? lowestLabelOf(this.spec) : column.center;
     const terms = new Uint8Array(Uint16Array.from(column.crossTerms).buffer);
-    const { high, low, inverseScale } = column;
-    this.call.describeNode(node, role, high, low, center, inverseScale, this.copyToKernel(terms), terms.length);
+    const { high, low, field, inverseScale } = column;
+    this.call.describeNode(node, role, high, low, field, center, inverseScale, this.copyToKernel(terms), terms.length);
     this.addFlags(node, kernelFlagsOf(column, this.spec));
+  }
+
+  /** Adds a node for each known position of a vector, so that the kernel can read a key's list of numbers. */
+  describeVector(node: number, column: Column, readerOf: (position: Column) => ReadValue): void {
+    const { positions } = column.reading;
+    if (node === 0 || column.isNew || !positions?.length) return;
+    const first = this.firstPositions.get(column) ?? this.addPositions(column, positions.length, readerOf);
+    this.firstPositions.set(column, first);
+    this.call.linkPositions(node, first);
   }
 
   addFlags(node: number, flags: number): void {
@@ -210,6 +224,20 @@ export class Scanner {
     this.hasEncodedValue = false;
     read(left);
     if (this.hasEncodedValue) this.call.rememberCell(rows.count, first, rows.size);
+  }
+
+  /** Returns the first node, or 0 if there is no room. */
+  private addPositions(column: Column, count: number, readerOf: (position: Column) => ReadValue): number {
+    const nodes: number[] = [];
+    for (let index = 0; index < count; index++) {
+      const position = columnAtPosition(column, index, supports(this.spec.type, 'rawValues'));
+      const node = this.addNode(0, NO_BYTES, readerOf(position));
+      if (node === 0) break;
+      this.describe(node, position);
+      if (index > 0) this.call.linkNode(0, nodes[index - 1], node);
+      nodes.push(node);
+    }
+    return nodes[0] ?? 0;
   }
 
   private addNode(parent: number, spelling: Uint8Array, read: ReadValue | undefined): number {

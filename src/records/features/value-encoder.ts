@@ -26,7 +26,7 @@ export class ValueEncoder {
   readonly missing: MissingValues;
   /** The tokens that numbers are checked for before they are parsed. With dashes, every "-1" would be a candidate. */
   private readonly missingNumbers: MissingValues;
-  private readonly positions = new VectorPositions();
+  private readonly positions: VectorPositions;
   private readonly amountText = new Scratch();
   private readonly itemText = new Scratch();
   /** Set if the model takes numbers without scaling or binning. */
@@ -40,6 +40,7 @@ export class ValueEncoder {
     this.missing = new MissingValues(spec.declared.missing ?? defaultMissingTokens(spec));
     this.missingNumbers = new MissingValues(spec.declared.missing);
     this.isRaw = supports(spec.type, 'rawValues');
+    this.positions = new VectorPositions(this.isRaw);
     this.isCurrentEncoding = readsValuesByColumn(spec);
   }
 
@@ -143,12 +144,8 @@ export class ValueEncoder {
   }
 
   private vectorItem(column: Column, bytes: Bytes, start: number, end: number): void {
-    const { rows } = this.writer;
-    const first = rows.size;
     const position = this.positions.next(column);
     if (!this.missingNumbers.at(bytes, start, end)) this.number(position, bytes, start, end);
-    // A vector is one field, however long it is.
-    if (!this.isRaw) for (let at = first; at < rows.size; at++) rows.fields[at] = column.low;
   }
 
   private time(column: Column, bytes: Bytes, start: number, end: number): void {

@@ -28,6 +28,8 @@ export class VectorPositions {
   private readonly vectors = new WeakMap<Column, Vector>();
   private row = 0;
 
+  constructor(private readonly isRaw: boolean) {}
+
   begin(): void {
     this.row++;
   }
@@ -41,19 +43,21 @@ export class VectorPositions {
     if (vector.row !== this.row) vector.next = 0;
     vector.row = this.row;
     const index = vector.next++;
-    const position = vector.positions[index] ?? columnAtPosition(column, index);
+    const position = vector.positions[index] ?? columnAtPosition(column, index, this.isRaw);
     if (index < MAX_CACHED_POSITIONS) vector.positions[index] = position;
     return position;
   }
 }
 
-function columnAtPosition({ name, reading, crossTerms }: Column, index: number): Column {
+export function columnAtPosition({ name, reading, crossTerms, field }: Column, index: number, isRaw: boolean): Column {
   const position = new Column(`${name}[${index}]`, `${foldName(name)}[${index}]`);
   const scaling = reading.positions?.[index];
   if (scaling?.scale) {
     position.center = scaling.center;
     position.inverseScale = 1 / scaling.scale;
   }
+  // A vector is one field, however long it is.
+  if (!isRaw) position.field = field;
   position.role = 'number';
   position.crossTerms = crossTerms;
   position.reading.readsAmounts = true;

@@ -193,7 +193,13 @@ export class JsonReader implements Reader {
   private columnOf(path: KeyPath): Column {
     const column = this.sink.column(path.name);
     // With a decimal comma, a value's meaning depends on its quotes, which the kernel's cells do not show.
-    if (column.reading.decimal !== ',') this.sink.scanner?.describe(path.node, column);
+    if (column.reading.decimal === ',') return column;
+    this.sink.scanner?.describe(path.node, column);
+    this.sink.scanner?.describeVector(path.node, column, (position) => {
+      const item = new KeyPath(path.name, undefined);
+      item.column = position;
+      return (value) => this.readLeftValue(item, value);
+    });
     return column;
   }
 
