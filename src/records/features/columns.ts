@@ -12,7 +12,7 @@ export class Column implements Key {
   readonly high: number;
   readonly low: number;
   /** The field of the column's features. It is `low`, except in the positions of a vector. */
-  field: number;
+  fieldHash: number;
   role: Role = 'auto';
   center = 0;
   /** It is 0 if the column has no scaling. */
@@ -33,7 +33,7 @@ export class Column implements Key {
     identity: string,
   ) {
     ({ high: this.high, low: this.low } = hashText(identity));
-    this.field = this.low;
+    this.fieldHash = this.low;
   }
 }
 

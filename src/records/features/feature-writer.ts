@@ -53,7 +53,7 @@ export class FeatureWriter {
   }
 
   addToken(column: Column, bytes: Bytes, start: number, end: number, value: number): void {
-    const at = this.add(column.field, value);
+    const at = this.add(column.fieldHash, value);
     hashBytes(this.rows.keys, 2 * at, bytes.view, start, end, column);
     if (this.crosses) this.crosses.addFeature(column.crossTerms, at);
     if (this.names) this.names[at] = (column.name ? `${column.name}=` : '') + bytes.text(start, end);
@@ -61,7 +61,7 @@ export class FeatureWriter {
 
   addInteger(column: Column, facet: number, integer: number, value: number): void {
     if (value === 0) return;
-    const at = this.add(column.field, value);
+    const at = this.add(column.fieldHash, value);
     hashInteger(this.rows.keys, 2 * at, facet, integer, column);
     if (this.crosses && (facet !== AMOUNT || hasOnlyScore(column))) this.crosses.addFeature(column.crossTerms, at);
     if (this.names) this.names[at] = facetName(column, facet, integer);

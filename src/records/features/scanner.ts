@@ -119,8 +119,18 @@ export class Scanner {
     const role = kernelRoleOf(column, this.spec, this.readsLabels);
     const center = role === NUMERIC_LABEL ? lowestLabelOf(this.spec) : column.center;
     const terms = new Uint8Array(Uint16Array.from(column.crossTerms).buffer);
-    const { high, low, field, inverseScale } = column;
-    this.call.describeNode(node, role, high, low, field, center, inverseScale, this.copyToKernel(terms), terms.length);
+    const { high, low, fieldHash, inverseScale } = column;
+    this.call.describeNode(
+      node,
+      role,
+      high,
+      low,
+      fieldHash,
+      center,
+      inverseScale,
+      this.copyToKernel(terms),
+      terms.length,
+    );
     this.addFlags(node, kernelFlagsOf(column, this.spec));
   }
 

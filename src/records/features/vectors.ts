@@ -49,7 +49,11 @@ export class VectorPositions {
   }
 }
 
-export function columnAtPosition({ name, reading, crossTerms, field }: Column, index: number, isRaw: boolean): Column {
+export function columnAtPosition(
+  { name, reading, crossTerms, fieldHash }: Column,
+  index: number,
+  isRaw: boolean,
+): Column {
   const position = new Column(`${name}[${index}]`, `${foldName(name)}[${index}]`);
   const scaling = reading.positions?.[index];
   if (scaling?.scale) {
@@ -57,7 +61,7 @@ export function columnAtPosition({ name, reading, crossTerms, field }: Column, i
     position.inverseScale = 1 / scaling.scale;
   }
   // A vector is one field, however long it is.
-  if (!isRaw) position.field = field;
+  if (!isRaw) position.fieldHash = fieldHash;
   position.role = 'number';
   position.crossTerms = crossTerms;
   position.reading.readsAmounts = true;
