@@ -106,10 +106,11 @@ export class RecordReader {
     const { scanner } = this.sink;
     const { count, layout } = this.records as Records;
     if (this.deriving || layout.supplied) return first;
+    if (this.decoders.filter || (this.decoders.decode && !layout.isDecoded)) return first;
     let next = first;
-    while (scanner && this.reader?.recordShape && next < count) {
+    while (scanner && next < count) {
       this.moveWindowTo(next);
-      if (this.isPlainAscii) next = scanner.records(this.reader.recordShape(), next);
+      next = scanner.addRows(next, this.isPlainAscii);
       if (next < this.windowEnd) break;
     }
     return next;
@@ -149,7 +150,7 @@ export class RecordReader {
     if (!this.isPlainAscii) {
       const record = bytes.data.subarray(start, end);
       const decode = records.layout.isDecoded ? undefined : this.decoders.decode;
-      if (decode || needsDecoding(record)) {
+      if (decode || (!this.sink.scanner?.isNormalText(bytes, start, end) && needsDecoding(record))) {
         const text = decode ? decode(record, this.spec)?.normalize('NFC') : decodeText(record);
         if (text === undefined) return 'filtered';
         start = 0;

@@ -147,6 +147,10 @@ export class DerivingSink implements RecordSink {
     this.program.inputs.takeNested(name, bytes, start, isList);
   }
 
+  readsNested(name: string, isList: boolean): boolean {
+    return this.program.inputs.readsNested(name, isList);
+  }
+
   namespace(name: string): Column {
     return this.sink.namespace(name);
   }
