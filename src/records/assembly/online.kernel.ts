@@ -1,10 +1,15 @@
 // The initial memory is in pages of 64 KiB, and reaches `end` in memory.ts.
-// asc: --initialMemory 8400
+// asc: --initialMemory 8800
+
+export { addCrosses, addRun, clearRuns } from './crosses';
+export { encodeCells, rememberCell } from './encode';
 export { indexKeys, sortKeys } from './key-index';
 export {
   actives,
-  baselineSpans,
+  baselines,
   buckets,
+  characters,
+  crossMembers,
   distinct,
   end,
   fieldSlots,
@@ -14,12 +19,10 @@ export {
   ids,
   input,
   keys,
-  knownLabels,
+  keywordLengths,
   labels,
   logits,
-  missingLengths,
-  nodes,
-  numberStyles,
+  nodeBuckets,
   offsets,
   order,
   pairs,
@@ -28,15 +31,17 @@ export {
   recordEnds,
   recordStarts,
   records,
+  respelled,
   results,
   scales,
   scores,
   shares,
   slots,
-  spellings,
   starts,
   sums,
+  termLists,
   tokens,
+  triples,
   values,
   weights,
   wideValues,
@@ -45,5 +50,7 @@ export {
   wireValues,
   work,
 } from './memory';
-export { scanRecords } from './records';
-export { scanCells, scanIdCells, scanJson, scanVw } from './scan';
+export { addFlags, addNode, describeNode, linkNode, linkPositions } from './nodes';
+export { isNormalText, scanRecord, scanRows, startFormat } from './records';
+export { takeUnclassified } from './unicode';
+export { scanLoneFeatures } from './vw';

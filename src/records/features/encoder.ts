@@ -66,7 +66,7 @@ export class Encoder implements RecordSink {
     this.rows = new Rows();
     this.learning = purpose === 'learn';
     if (this.learning && spec.declared.baseline !== undefined)
-      this.rows.baselines = new Float64Array(this.rows.labels.length);
+      this.rows.baselines = this.rows.kernel.view(Float64Array, 'baselines');
     this.catalog = new ColumnCatalog(spec);
     this.labels = new LabelReader(spec.loss, spec.declared, spec.classes, readsValuesByColumn(spec));
     this.missingLabels = new MissingValues(spec.declared.missing);
@@ -124,13 +124,12 @@ export class Encoder implements RecordSink {
   cell(column: Column, bytes: Bytes, start: number, end: number): void {
     const first = this.rows.size;
     if (column.isBaseline) this.baseline(readBaseline(bytes, start, end, this.values.missing));
-    if (column.role === 'category') {
-      const name = this.values.addCategory(column, bytes, start, end);
-      this.scanner?.rememberSpelling(column, bytes, start, end, name);
-    } else if (column.isLenient && column.role !== 'ignored') this.lenientCell(column, bytes, start, end);
+    if (column.role === 'category') this.values.addCategory(column, bytes, start, end);
+    else if (column.isLenient && column.role !== 'ignored') this.lenientCell(column, bytes, start, end);
     else if (column.role !== 'ignored') this.otherCell(column, bytes, start, end);
     if (column.isNew && !this.values.missing.at(bytes, start, end))
       this.newValues.push({ column, start: first, end: this.rows.size });
+    if (this.scanner) this.scanner.hasEncodedValue = true;
   }
 
   fraction(column: Column, value: number): void {
@@ -151,7 +150,7 @@ export class Encoder implements RecordSink {
     const { labels, count } = this.rows;
     if (!Number.isNaN(labels[count])) throw new Rejection('label', 'the record has more than one label; send one');
     if (this.learning) labels[count] = this.labels.read(bytes, start, end);
-    this.scanner?.rememberLabel(bytes, start, end, labels[count]);
+    if (this.scanner) this.scanner.hasEncodedValue = true;
   }
 
   weight(bytes: Bytes, start: number, end: number): void {

@@ -7,16 +7,18 @@ import type { Scanner } from './scanner.js';
  * call. The encoder hashes the values, and other sinks keep them as text.
  */
 export interface RecordSink {
-  /** The fast path for runs of plain categories, if the sink has one. */
+  /** The fast path in WebAssembly, if the sink has one. */
   readonly scanner?: Scanner;
   column(name: string): Column;
   namespace(name: string): Column;
   /** Receives a value of a table or a JSON record. It is called once for each item of an array. */
   cell(column: Column, bytes: Bytes, start: number, end: number): void;
-  /** Stands in for `cell` if a known column of numbers has a computed value that is not whole, and so is no code. */
+  /** Stands in for `cell` if a known column of numbers has a computed value that can be no code. */
   fraction?(column: Column, value: number): void;
   /** Receives a checked JSON list or object after its cells, with its bracket at `start`. The record's name is ''. */
   nested?(name: string, bytes: Bytes, start: number, isList: boolean): void;
+  /** Whether `nested` must be called for the lists, or the objects, of this name. */
+  readsNested?(name: string, isList: boolean): boolean;
   /** Receives a named feature of a sparse format. */
   feature(namespace: Column, bytes: Bytes, start: number, end: number, value: number): void;
   label(bytes: Bytes, start: number, end: number): void;

@@ -1,12 +1,13 @@
 import { type Bytes, Scratch } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
+import { AMOUNT, HOUR, LARGEST_LONE_INTEGER, MAGNITUDE, MAX_DEVIATIONS, STEP, WEEKDAY } from '../assembly/protocol.js';
 import { supports } from '../model-input.js';
 import { malformed, Rejection } from '../rejection.js';
 import type { ModelSpec } from '../spec.js';
 import { parseAmount, plainAmount } from './amounts.js';
 import { booleanValueOf, categoryName, mayNeedNormalizing, withoutPadding } from './categories.js';
 import { type Column, hasSteps } from './columns.js';
-import { AMOUNT, clampValue, type FeatureWriter, HOUR, MAGNITUDE, STEP, WEEKDAY } from './feature-writer.js';
+import { clampValue, type FeatureWriter } from './feature-writer.js';
 import { readsValuesByColumn } from './hash.js';
 import { BOOLEAN_WORDS } from './labels.js';
 import { defaultMissingTokens, isPlaceholder, MissingValues } from './missing.js';
@@ -15,21 +16,17 @@ import { MIN_EPOCH, parseWrittenTime, readTimeValue } from './time-spellings.js'
 import { epochToMilliseconds, hourOf, parseTime, weekdayOf } from './times.js';
 import { itemsInCell, VectorPositions } from './vectors.js';
 
-/** Standardised numbers are clipped at this many standard deviations. */
-const MAX_DEVIATIONS = 4;
-/** Integers up to this each have a magnitude bin to themselves. */
-const LARGEST_LONE_INTEGER = 3;
 const WORDS = /[\p{L}\p{M}\p{N}]+/gu;
 const DASH = 45;
 const ZERO = 48;
 const OPEN_BRACE = 123;
 
-/** Turns one value of a column into its features, by the column's kind. assembly/whole-numbers.ts must agree with it. */
+/** Turns one value of a column into its features, by the column's kind. For usual values, assembly/encode.ts does the same. */
 export class ValueEncoder {
   readonly missing: MissingValues;
   /** The tokens that numbers are checked for before they are parsed. With dashes, every "-1" would be a candidate. */
   private readonly missingNumbers: MissingValues;
-  private readonly positions = new VectorPositions();
+  private readonly positions: VectorPositions;
   private readonly amountText = new Scratch();
   private readonly itemText = new Scratch();
   /** Set if the model takes numbers without scaling or binning. */
@@ -43,6 +40,7 @@ export class ValueEncoder {
     this.missing = new MissingValues(spec.declared.missing ?? defaultMissingTokens(spec));
     this.missingNumbers = new MissingValues(spec.declared.missing);
     this.isRaw = supports(spec.type, 'rawValues');
+    this.positions = new VectorPositions(this.isRaw);
     this.isCurrentEncoding = readsValuesByColumn(spec);
   }
 
@@ -50,10 +48,9 @@ export class ValueEncoder {
     this.positions.begin();
   }
 
-  /** Returns the category's name if it differs from the bytes, which is '' for a missing value. */
-  addCategory(column: Column, bytes: Bytes, start: number, end: number): string | undefined {
-    if (this.missing.at(bytes, start, end) && !this.isSign(column, bytes, start, end)) return '';
-    return this.category(column, bytes, start, end);
+  addCategory(column: Column, bytes: Bytes, start: number, end: number): void {
+    if (!this.missing.at(bytes, start, end) || this.isSign(column, bytes, start, end))
+      this.category(column, bytes, start, end);
   }
 
   /** Adds a value of any kind but a category. */
@@ -75,14 +72,10 @@ export class ValueEncoder {
     );
   }
 
-  private category(column: Column, bytes: Bytes, start: number, end: number): string | undefined {
-    if (!mayNeedNormalizing(bytes.data, start, end, column.reading.spelling)) {
-      this.writer.addToken(column, bytes, start, end, 1);
-      return undefined;
-    }
-    const name = categoryName(bytes.text(start, end), column.reading);
-    this.writer.addText(column, name);
-    return name;
+  private category(column: Column, bytes: Bytes, start: number, end: number): void {
+    if (mayNeedNormalizing(bytes.data, start, end, column.reading.spelling))
+      this.writer.addText(column, categoryName(bytes.text(start, end), column.reading));
+    else this.writer.addToken(column, bytes, start, end, 1);
   }
 
   private number(column: Column, bytes: Bytes, start: number, end: number): void {
@@ -151,12 +144,8 @@ export class ValueEncoder {
   }
 
   private vectorItem(column: Column, bytes: Bytes, start: number, end: number): void {
-    const { rows } = this.writer;
-    const first = rows.size;
     const position = this.positions.next(column);
     if (!this.missingNumbers.at(bytes, start, end)) this.number(position, bytes, start, end);
-    // A vector is one field, however long it is.
-    if (!this.isRaw) for (let at = first; at < rows.size; at++) rows.fields[at] = column.low;
   }
 
   private time(column: Column, bytes: Bytes, start: number, end: number): void {
