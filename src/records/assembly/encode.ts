@@ -75,7 +75,7 @@ function addOther(size: usize, limit: usize, row: usize, node: Node, start: usiz
     if (!(value >= 0 && value <= MAX_WEIGHT)) return UNUSUAL;
     setFloat(weights, row, value as f32);
   } else if (role === BASELINE) {
-    if (!isFinite(value)) return UNUSUAL;
+    if (!Number.isFinite(value)) return UNUSUAL;
     store<f64>(row << 3, value, baselines);
   } else {
     // The node of a numeric label holds the lowest label of its loss in place of a centre.
