@@ -7,6 +7,7 @@ import { leadingWeight, PINNED_SCALE } from './key-layout.js';
 import type { Model, StrongFeature } from './model.js';
 import { entryWords, KeyEntry } from './model-file.js';
 import { modelDefinitionOf, shapeOf } from './model-type.js';
+import { isShareKey } from './share-keys.js';
 
 export const isBias = (high: number, low: number): boolean => high === BIAS_KEY.high && low === BIAS_KEY.low;
 
@@ -55,7 +56,7 @@ export async function strongestOf(model: Model, limit: number): Promise<StrongFe
         continue;
       const high = block[entry + KeyEntry.high];
       const low = block[entry + KeyEntry.low];
-      if (isBias(high, low)) continue;
+      if (isBias(high, low) || isShareKey(high, low)) continue;
       const sizes = inUserUnits(model.spec, weight, floats[entry + KeyEntry.scale]);
       found.push({
         key: formatKey(high, low),

@@ -39,7 +39,8 @@ export function liveModelVersions(cluster: Cluster, name?: string): ModelVersion
         const problem = whyUnusable(status, learned);
         if (problem) throw failure(`Shard ${status.index} is not fit to publish from: ${problem}. Let it catch up.`);
       }
-      const content = cluster.statuses.map(({ boot, examples, keys, settings }) => [boot, examples, keys, settings]);
+      // Early labels change the weights without adding examples, which `learnedAt` shows.
+      const content = cluster.statuses.map((one) => [one.boot, one.examples, one.learnedAt, one.keys, one.settings]);
       // The named model may not be in the model set yet, or another trainer's settings may have removed it.
       const hasLearned = (): boolean =>
         standingsIn(cluster.statuses).some((standing) => standing.name === name && standing.examples > 0);

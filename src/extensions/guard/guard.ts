@@ -130,7 +130,7 @@ export class Guard implements ServingHold {
     const rows = scores.length / SCORE_WIDTH;
     for (let row = 0; row < rows; row += ROWS_PER_SUM) {
       const sums = sumsOf(this.loss, scores, row, Math.min(rows, row + ROWS_PER_SUM));
-      hold?.add(sums);
+      hold?.add(sums, result.scoredAt);
       const drift = this.detector?.add(sums);
       if (!drift) continue;
       const { rise, examples } = drift;

@@ -67,13 +67,13 @@ export class HoldController {
     this.startShadowEvaluation();
   }
 
-  add(sums: ScoreSums): void {
+  add(sums: ScoreSums, scoredAt?: number): void {
     const { stored, settings, snapshots } = this.context;
     const size = BASELINE_WINDOWS * settings.windowExamples;
     for (const retired of this.window.add(sums))
       if (this.belongsInBaseline(retired))
         stored.usual = addSums(stored.usual ?? emptySums(), retired, 1 - retired.examples / size);
-    snapshots.count(sums.examples);
+    snapshots.count(sums.examples, scoredAt);
   }
 
   /** Call it once for each batch, after `add`. */

@@ -1,6 +1,7 @@
 import { addSums, emptySums, SumsWindow, sumsOf } from '../../learning/evaluation/sums.js';
 import type { ModelBatch } from '../../learning/model-batch.js';
 import { createBatch } from '../../learning/model-type.js';
+import { isEarly } from '../../records/early-labels.js';
 import { type Decoders, Parser } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
@@ -17,6 +18,7 @@ export class ShadowEvaluation {
   private readonly snapshot: SumsWindow;
   private readonly parser: Parser;
   private readonly model: ModelBatch;
+  private readonly startedAt = Date.now();
   private nextSampleAt = 0;
   private addedAt = 0;
 
@@ -71,12 +73,16 @@ export class ShadowEvaluation {
 
   private async add(batch: Batch, results: BatchResult[]): Promise<void> {
     const { parser, model, spec } = this;
+    // The snapshot may have learned the early labels of rows that were scored before it was served.
+    if (results.some(({ scoredAt = Infinity }) => scoredAt < this.startedAt)) return;
     const live = emptySums();
     const snapshot = emptySums();
     for (const { scores, pulledScores = scores } of results) addSums(live, sumsOf(spec.loss, pulledScores));
     await this.decoders.prepare?.(batch);
     for (let first = 0; first < batch.count; ) {
       first = parser.parse(batch, first).next;
+      const { labels, records, count } = parser.encoder.rows;
+      for (let row = 0; row < count; row++) if (isEarly(batch.early, records[row])) labels[row] = Number.NaN;
       model.begin(1);
       const [values] = await this.weights.pull([model.viewKeys(0).slice()]);
       model.receive(0, values as Float32Array);

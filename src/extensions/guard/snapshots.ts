@@ -67,8 +67,9 @@ export class Snapshots {
     return path ? { identity: path, model: await readModel(path), isSnapshot: true } : undefined;
   }
 
-  count(examples: number): void {
-    if (this.candidate?.snapshot) this.candidate.examplesSince += examples;
+  /** Scores that were made before the candidate was taken, at an early release, say nothing about it. */
+  count(examples: number, scoredAt = Infinity): void {
+    if (this.candidate?.snapshot && scoredAt >= this.candidate.snapshot.time) this.candidate.examplesSince += examples;
   }
 
   /**

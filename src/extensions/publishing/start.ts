@@ -27,8 +27,8 @@ async function startPublishers(run: RunContext, path: string): Promise<Publisher
   const { config, log } = run;
   // A trainer that has learned nothing may be waiting for its predecessor, whose published file is the better one.
   let mayReplaceOthers = false;
-  run.results$.subscribe(({ examples }) => {
-    mayReplaceOthers ||= examples > 0;
+  run.results$.subscribe(({ examples, earlyRows = 0 }) => {
+    mayReplaceOthers ||= examples + earlyRows > 0;
   });
   const publishers: Publisher[] = [];
   run.events$.subscribe(({ type }) => {

@@ -2,6 +2,7 @@ import { weightPlaces } from '../../learning/key-layout.js';
 import { type KeyPush, ScalarGroups } from '../../learning/optimizers/groups.js';
 import type { Optimizer, OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { MAX_WEIGHT, STATE_WIDTH } from '../../learning/optimizers/optimizer.js';
+import { isShareKey } from '../../learning/share-keys.js';
 import { moduleFailure, moduleNamed, type UpdateStep } from './module.js';
 
 /** A 32-bit float counts exactly up to this number. */
@@ -31,6 +32,8 @@ export class ModuleUpdateRule extends ScalarGroups {
   }
 
   prepare(state: Float32Array | undefined, at: number, { high, low, index, values, from, count }: KeyPush): void {
+    // The early share is no part of the user's model, and is left to the shard's own optimiser.
+    if (isShareKey(high, low)) return;
     const { places, weights, gradient, ruleState, options } = this;
     const slot = this.stagedState(index);
     if (state) slot.set(state.subarray(at, at + slot.length));
@@ -59,8 +62,8 @@ export class ModuleUpdateRule extends ScalarGroups {
     slot[slot.length - 1] = updates;
   }
 
-  override update(state: Float32Array, at: number, { index }: KeyPush): void {
-    state.set(this.stagedState(index), at);
+  override update(state: Float32Array, at: number, { high, low, index }: KeyPush): void {
+    if (!isShareKey(high, low)) state.set(this.stagedState(index), at);
   }
 
   private stagedState(index: number): Float32Array {

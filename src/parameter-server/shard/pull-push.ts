@@ -67,7 +67,7 @@ export function checkedPush(push: Push, connection: ShardConnection, state: Shar
     const blend = checkedBlend(part.blend);
     if (!fitsStore(blend, store)) throw changedOptimizer();
     assertRequest(!blend || !part.moves?.length, 'lanes take no separate moves');
-    const checked = checkedPart(part, keys, store, state);
+    const checked = checkedPart(part, keys, store, state, push.records);
     assertRequest(checked.scores.byteLength === push.scores.length, 'the models’ scores differ in number');
     const moves = checkedMoves(part.moves, checked.counts.length, store.shape);
     return { ...checked, moves, blend, examples: part.examples ?? 0, names: checkedNames(part.names, state) };
@@ -202,7 +202,7 @@ export class PullPushProcessor {
     if (push.laterColumns) state.laterColumns.addAll(push.laterColumns.names);
     state.examples += push.examples;
     state.records += push.records;
-    if (push.examples > 0) state.learnedAt = Date.now();
+    if (push.examples > 0 || item.updates[0].counts.some(Boolean)) state.learnedAt = Date.now();
     // The cap stops one frozen trainer from damping every other trainer's steps for long.
     this.meanStaleness += 0.1 * (Math.min(staleness, 2 * this.learning.size + 8) - this.meanStaleness);
     item.result = { repeat: false, staleness, records: fewestRecords(state) };

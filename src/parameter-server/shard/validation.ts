@@ -220,8 +220,14 @@ function areGroupsInRange(
   return signs >= 0;
 }
 
-/** Validates one model's part of a push. Its keys are already validated. */
-export function checkedPart(part: Part, keys: Int32Array, store: KeyStore, state: ShardState): CheckedPart {
+/** Validates one model's part of a push of this many records. Its keys are already validated. */
+export function checkedPart(
+  part: Part,
+  keys: Int32Array,
+  store: KeyStore,
+  state: ShardState,
+  records: number,
+): CheckedPart {
   const { learningWidth: width, learningShape: shape } = store;
   const push = { values: part.values ?? NOTHING, counts: part.counts ?? NOTHING, scores: part.scores ?? NOTHING };
   const size = keys.length / 2;
@@ -234,7 +240,8 @@ export function checkedPart(part: Part, keys: Int32Array, store: KeyStore, state
   const counts = wordsOf(push.counts);
   const scores = floatsOf(push.scores);
   const isValid =
-    areHeadsInRange(wordsOf(push.values), counts, part.examples ?? 0, width) &&
+    // A record that is learned from an early label is no example yet.
+    areHeadsInRange(wordsOf(push.values), counts, Math.max(records, part.examples ?? 0), width) &&
     areGroupsInRange(wordsOf(push.values), width, shape, 2e15, MAX_MAGNITUDE) &&
     areScores(scores, !hasNumericLabels(state.settings.loss as Loss));
   assertRequest(isValid, 'a value is not finite or out of range');

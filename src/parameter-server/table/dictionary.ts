@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { bytesOf } from '../../base/vectors.js';
 import { HEAD_WIDTH, leadingWeight, SCALE_PLACE } from '../../learning/key-layout.js';
+import { isShareKey } from '../../learning/share-keys.js';
 import {
   ALL_NAMES,
   fingerprintOf,
@@ -43,6 +44,7 @@ export class Dictionary {
     const threshold = count > limit ? Math.max(Number.MIN_VALUE, this.estimateThreshold(pulled, count, limit)) : -1;
     const found: number[] = [];
     for (let key = 0; key < count && found.length < 2 * limit; key++) {
+      if (isShareKey(keys[2 * key], keys[2 * key + 1])) continue;
       const strength = this.strengthAt(pulled, key);
       if (strength >= threshold && (strength < 0 || !this.known.has(fingerprintOf(keys[2 * key], keys[2 * key + 1]))))
         found.push(key);

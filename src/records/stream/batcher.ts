@@ -1,5 +1,6 @@
 import { copyBytes } from '../../base/bytes.js';
 import { within } from '../../base/waiting.js';
+import { copyEarlyLabels, createEarlyLabels } from '../early-labels.js';
 import type { AppliedRanges } from './applied-ranges.js';
 import type { Batch } from './batch.js';
 import type { Position } from './ranges.js';
@@ -153,7 +154,7 @@ class Batcher {
 
   private append(
     current: OpenBatch,
-    { partition, provenance, bytes, spans, labels }: Piece,
+    { partition, provenance, bytes, spans, labels, early }: Piece,
     first: number,
     end: number,
     start: Position,
@@ -172,6 +173,10 @@ class Batcher {
     batch.offsets.set(spans.offsets.subarray(first, end), batch.count);
     batch.places.set(spans.places.subarray(first, end), batch.count);
     if (labels) batch.labels?.set(labels.subarray(first, end), batch.count);
+    if (early) {
+      batch.early ??= createEarlyLabels(early.seed, current.rows);
+      copyEarlyLabels(early, first, end, batch.early, batch.count);
+    }
     // Records separated only by a line end or a Kafka header are copied in one call.
     for (let record = first; record < end; ) {
       const from = spans.starts[record];

@@ -1,3 +1,4 @@
+import { sliceEarlyLabels } from '../early-labels.js';
 import { Spans } from '../formats/framing.js';
 import type { Position } from './ranges.js';
 import { type Piece, positionOf } from './source.js';
@@ -14,6 +15,7 @@ export function slicePiece(piece: Piece, first: number, end: number): Piece {
     ...piece,
     spans: sliced,
     labels: piece.labels?.slice(first, end),
+    early: piece.early && sliceEarlyLabels(piece.early, first, end),
     start: first === 0 ? piece.start : positionAt(first),
     end: end === spans.count ? piece.end : positionAt(end),
   };

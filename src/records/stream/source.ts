@@ -24,6 +24,7 @@ export interface Piece {
   /** The Kafka timestamps by offset, if they were requested. */
   times?: Map<number, number>;
   labels?: Records['labels'];
+  early?: Records['early'];
   /** Each piece starts where the previous piece of its partition ended, even if the offsets have gaps. */
   start: Position;
   end: Position;

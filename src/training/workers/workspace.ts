@@ -209,7 +209,12 @@ export class BatchWorkspace {
   relabel(onlyScored: number[]): void {
     const main = this.encoder.rows;
     for (const row of onlyScored) main.labels[row] = 0;
-    if (onlyScored.length > 0) for (const { batches } of this.parses.slice(1)) conform(batches[0].rows, main);
+    if (onlyScored.length > 0) this.conformParses();
+  }
+
+  /** Call it after changing the first model's labels or weights, or removing some of its rows. */
+  conformParses(): void {
+    for (const { batches } of this.parses.slice(1)) conform(batches[0].rows, this.encoder.rows);
   }
 
   private begin(shared: SharedParse, own: ParseResult, main: ParseResult, shardCount: number): void {

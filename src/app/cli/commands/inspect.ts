@@ -9,6 +9,7 @@ import { PINNED_SCALE } from '../../../learning/key-layout.js';
 import { lossSettingsOf } from '../../../learning/losses.js';
 import type { Model, StrongFeature } from '../../../learning/model.js';
 import { countKeys, entryWeights, entryWords, KeyEntry, readModel } from '../../../learning/model-file.js';
+import { isShareKey } from '../../../learning/share-keys.js';
 import { inUserUnits, isBias, namesOf, strongestOf } from '../../../learning/strongest.js';
 import { modelOf, readStates } from '../../../parameter-server/checkpoints/saved.js';
 import { standingsIn } from '../../../parameter-server/model-set.js';
@@ -42,7 +43,7 @@ async function printWeights(model: Model, printsVectors: boolean): Promise<void>
       const scale = numbers[at + KeyEntry.scale] === PINNED_SCALE ? 1 : numbers[at + KeyEntry.scale];
       const { weight } = inUserUnits(spec, numbers[at + KeyEntry.weight], scale);
       const shown = shortFloat(Math.fround(weight + (isBias(high, low) ? spec.target.center : 0)));
-      const name = printable(nameOf(high, low) ?? '');
+      const name = printable(nameOf(high, low) ?? (isShareKey(high, low) ? '(early share)' : ''));
       const cells = [formatKey(high, low), shown, block[at + KeyEntry.count] >>> 0, name];
       if (printsVectors)
         cells.push(Array.from(places, (place) => shortFloat(Math.fround(numbers[at + place] / scale))).join(' '));

@@ -1,0 +1,23 @@
+/** Some rows of one partition of the examples. */
+export interface RowPositions {
+  /** The topic and the partition's number, which are the same for both releases of an example. */
+  partition: string;
+  offsets: Float64Array;
+  /** Each row's index within its record. */
+  rows: Float64Array;
+}
+
+export interface RecalledScores {
+  margins: Float32Array[];
+  /** None of the margins is older than this, in epoch milliseconds. It is 0 if none is known. */
+  scoredAt: number;
+}
+
+/**
+ * Keeps each example's margins from its early release until its label is complete. A list of margins is indexed by
+ * model and then by row, where the rows of all the positions follow each other. NaN is a margin that is not known.
+ */
+export interface EarlyScores {
+  hold(positions: RowPositions[], modelIds: number[], margins: Float32Array[]): Promise<void>;
+  recall(positions: RowPositions[], modelIds: number[]): Promise<RecalledScores>;
+}
