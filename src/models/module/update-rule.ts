@@ -32,12 +32,16 @@ export class ModuleUpdateRule extends ScalarGroups {
   }
 
   prepare(state: Float32Array | undefined, at: number, { high, low, index, values, from, count }: KeyPush): void {
-    // The early share is no part of the user's model, and is left to the shard's own optimiser.
-    if (isShareKey(high, low)) return;
     const { places, weights, gradient, ruleState, options } = this;
     const slot = this.stagedState(index);
     if (state) slot.set(state.subarray(at, at + slot.length));
     else this.start(slot.fill(0), 0, high, low);
+    // The early share is no part of the user's model, so its one weight learns by AdaGrad.
+    if (isShareKey(high, low)) {
+      slot[1] += values[from + 1];
+      slot[0] -= (this.settings.learningRate * values[from]) / (1 + Math.sqrt(slot[1]));
+      return;
+    }
     for (let weight = 0; weight < places.length; weight++) {
       weights[weight] = slot[2 * weight];
       gradient[weight] = values[from + places[weight]];
@@ -62,8 +66,8 @@ export class ModuleUpdateRule extends ScalarGroups {
     slot[slot.length - 1] = updates;
   }
 
-  override update(state: Float32Array, at: number, { high, low, index }: KeyPush): void {
-    if (!isShareKey(high, low)) state.set(this.stagedState(index), at);
+  override update(state: Float32Array, at: number, { index }: KeyPush): void {
+    state.set(this.stagedState(index), at);
   }
 
   private stagedState(index: number): Float32Array {

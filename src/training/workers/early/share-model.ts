@@ -9,8 +9,8 @@ import type { PushVectors } from '../../../parameter-server/table/push-sum.js';
 import type { Rows } from '../../../records/features/rows.js';
 import type { ModelSpec } from '../../../records/spec.js';
 
-/** The fast lanes are left out, since noise in the share becomes noise in everything that is learned with it. */
-const LANE_SHARES = [0.5, 0.5, 0, 0];
+/** Only positives teach the share, so the slow lane would underfit it. The forgetting lane would make it noisy. */
+const LANE_SHARES = [0.7, 0, 0.3, 0];
 /** One huge value counts as at most this many typical ones. */
 const MAX_WEIGHT = 100;
 /** This bounds the label that an early row is learned with. */

@@ -49,7 +49,7 @@ describe.each([
   ['ftrl', { model: { optimizer: { type: 'ftrl' } } }],
   ['sgd', { model: { optimizer: { type: 'sgd' } } }],
   ['ffm', { model: { type: 'ffm', optimizer: { type: 'ftrl' } } }],
-  ['a module', { model: { module: PERCEPTRON, options: { hidden: 2, rate: 0.03 }, optimizer: { type: 'ftrl' } } }],
+  ['a module', { model: { module: PERCEPTRON, options: { hidden: 8, rate: 0.01 }, optimizer: { type: 'ftrl' } } }],
   ['values under tweedie loss', { model: { loss: 'tweedie' }, hasValues: true }],
   ['values under squared loss', { model: { loss: 'squared' }, hasValues: true }],
 ])('%s', (_, options) => {
