@@ -12,10 +12,8 @@ export const Stage = {
   followUp: 2,
   /** The only release, where the data ends inside the example's window. The early label is learned. */
   open: 3,
-  /** Like `open`, but not even the early label is complete. Nothing is learned. */
-  tooRecent: 4,
   /** Like `open`, but too little is known of the delays. The label is learned as it stands. */
-  takenAsComplete: 5,
+  takenAsComplete: 4,
 } as const;
 
 /** The lists are indexed by record. */
@@ -23,6 +21,7 @@ export interface EarlyLabels {
   /** A hash of the two delays. What was learned about one pair of delays says nothing about another. */
   seed: number;
   stages: Uint8Array;
+  /** NaN for an early label that is unfinished or cannot be trusted, and so is not learned. */
   labels: Float64Array;
 }
 

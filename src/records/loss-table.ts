@@ -31,7 +31,7 @@ export const boundedExp = (margin: number): number => Math.exp(Math.max(-MAX_LOG
 const shortfallOf = (margin: number, label: number): number => Math.max(0, 1 - (2 * label - 1) * margin);
 
 function logLoss(margin: number, label: number): number {
-  return Math.max(0, (1 - 2 * label) * margin) + Math.log1p(Math.exp(-Math.abs(margin)));
+  return Math.max(0, margin) - label * margin + Math.log1p(Math.exp(-Math.abs(margin)));
 }
 
 function poissonDeviance(margin: number, label: number): number {

@@ -18,6 +18,8 @@ export type Capability =
   | 'rawValues'
   /** A solver that keeps its weights on the shards while it fits. Every online model uses the shards. */
   | 'solvesOnShards'
+  /** A solver that takes any number as the label of logistic loss, as every online model does. */
+  | 'softLabels'
   /** Its model file has typed arrays in the header, and no keys. */
   | 'arraysInHeader';
 

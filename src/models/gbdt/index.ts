@@ -28,7 +28,7 @@ export const gbdt: ModelType = {
   kind: 'model',
   name: 'gbdt',
   settings,
-  supports: ['rawValues'],
+  supports: ['rawValues', 'softLabels'],
   figures,
   leafFeatures,
   completeSpec: (spec) => ({

@@ -2,7 +2,7 @@ import { weightPlaces } from '../../learning/key-layout.js';
 import { type KeyPush, ScalarGroups } from '../../learning/optimizers/groups.js';
 import type { Optimizer, OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { MAX_WEIGHT, STATE_WIDTH } from '../../learning/optimizers/optimizer.js';
-import { isShareKey } from '../../learning/share-keys.js';
+import { isShareKey, shareRateOf } from '../../learning/share-keys.js';
 import { moduleFailure, moduleNamed, type UpdateStep } from './module.js';
 
 /** A 32-bit float counts exactly up to this number. */
@@ -36,10 +36,10 @@ export class ModuleUpdateRule extends ScalarGroups {
     const slot = this.stagedState(index);
     if (state) slot.set(state.subarray(at, at + slot.length));
     else this.start(slot.fill(0), 0, high, low);
-    // The early share is no part of the user's model, so its one weight learns by AdaGrad.
+    // The early share is no part of the user's model, so its one weight takes an ordinary step.
     if (isShareKey(high, low)) {
       slot[1] += values[from + 1];
-      slot[0] -= (this.settings.learningRate * values[from]) / (1 + Math.sqrt(slot[1]));
+      slot[0] -= shareRateOf(this.settings, slot[1]) * values[from];
       return;
     }
     for (let weight = 0; weight < places.length; weight++) {

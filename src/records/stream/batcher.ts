@@ -126,7 +126,7 @@ class Batcher {
     );
   }
 
-  private open({ layout, epoch, labels }: Piece, holders: string): OpenBatch {
+  private open({ layout, epoch, labels, labelValues }: Piece, holders: string): OpenBatch {
     const { rows, maxWorkers } = this.options.sizer.next();
     const expected = Math.min(this.options.maxBytes, Math.ceil(rows * (this.bytesPerRow + MAX_GAP_BYTES)));
     const batch: Batch = {
@@ -138,6 +138,7 @@ class Batcher {
       isReplay: holders.includes('1'),
       ...layOut(this.options.allocate(SPAN_BYTES * rows + expected), rows),
       ...(labels && { labels: new Uint8Array(rows) }),
+      ...(labelValues && { labelValues: new Float64Array(rows) }),
     };
     this.current = { batch, rows, holders, used: 0, recordBytes: 0, openedAt: Date.now() };
     return this.current;
@@ -154,7 +155,7 @@ class Batcher {
 
   private append(
     current: OpenBatch,
-    { partition, provenance, bytes, spans, labels, early }: Piece,
+    { partition, provenance, bytes, spans, labels, labelValues, early }: Piece,
     first: number,
     end: number,
     start: Position,
@@ -173,6 +174,7 @@ class Batcher {
     batch.offsets.set(spans.offsets.subarray(first, end), batch.count);
     batch.places.set(spans.places.subarray(first, end), batch.count);
     if (labels) batch.labels?.set(labels.subarray(first, end), batch.count);
+    if (labelValues) batch.labelValues?.set(labelValues.subarray(first, end), batch.count);
     if (early) {
       batch.early ??= createEarlyLabels(early.seed, current.rows);
       copyEarlyLabels(early, first, end, batch.early, batch.count);

@@ -15,6 +15,7 @@ export function slicePiece(piece: Piece, first: number, end: number): Piece {
     ...piece,
     spans: sliced,
     labels: piece.labels?.slice(first, end),
+    labelValues: piece.labelValues?.slice(first, end),
     early: piece.early && sliceEarlyLabels(piece.early, first, end),
     start: first === 0 ? piece.start : positionAt(first),
     end: end === spans.count ? piece.end : positionAt(end),

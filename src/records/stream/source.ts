@@ -24,6 +24,7 @@ export interface Piece {
   /** The Kafka timestamps by offset, if they were requested. */
   times?: Map<number, number>;
   labels?: Records['labels'];
+  labelValues?: Records['labelValues'];
   early?: Records['early'];
   /** Each piece starts where the previous piece of its partition ended, even if the offsets have gaps. */
   start: Position;
@@ -71,6 +72,8 @@ export interface Sample {
   folderColumns?: string[];
   /** The mean size of a record in its file, if the file states how many it has. */
   bytesPerRecord?: number;
+  /** If the records' labels are placeholders for amounts, labels like the real ones, for scaling the model. */
+  typicalLabels?: number[];
   /** Set for a later part of the previous sample. If it is unusable too, that is not reported again. */
   isRetry?: boolean;
 }
@@ -138,6 +141,8 @@ export interface Source {
   resample?(spec: ModelSpec, signal: AbortSignal): Promise<boolean>;
   /** Reads from the positions that the shards have stored. It is called again after an interruption. */
   read(reading: ReadOptions): AsyncIterable<Piece>;
+  /** While a stream is reading the files that precede it, reads each of them whole, whatever has been learned. */
+  readBackfill?(signal: AbortSignal): Iterable<AsyncIterable<Piece>>;
   /** Replaces `read` if the source divides its rows among the workers. */
   shares?(reading: ReadOptions): AsyncIterable<WorkerShares>;
   /** Returns a record's original location, if the pieces' provenance differs from it. */

@@ -1,6 +1,6 @@
 /** Some rows of one partition of the examples. */
 export interface RowPositions {
-  /** The topic and the partition's number, which are the same for both releases of an example. */
+  /** As the source names it. The store knows which names are those of an example's two releases. */
   partition: string;
   offsets: Float64Array;
   /** Each row's index within its record. */

@@ -76,7 +76,7 @@ export function setGradients(
         loss === LOGISTIC
           ? 1 / (1 + inline.always(Math.exp(-score)))
           : Math.exp(score - load<f64>(normalizers + (row << 3)));
-      gradient = probability - ((label === positiveLabel) as i32 as f64);
+      gradient = probability - (loss === LOGISTIC ? label : ((label === positiveLabel) as i32 as f64));
       hessian = probability * (1 - probability);
     }
     store<i64>(cells + (row << 4), nearest(weight * gradient * perGradient) as i64);

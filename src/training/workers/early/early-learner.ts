@@ -1,12 +1,13 @@
 import type { OptimizerSettings } from '../../../learning/optimizers/optimizer.js';
-import type { EarlyLabels } from '../../../records/early-labels.js';
+import { type EarlyLabels, Stage } from '../../../records/early-labels.js';
 import { Rows } from '../../../records/features/rows.js';
 import type { Batch } from '../../../records/stream/batch.js';
 import type { EarlyScores } from '../../interfaces/early-scores.js';
 import type { PulledWeights } from '../exchange.js';
 import type { ModelAssignment, Passes, PassResults } from '../passes.js';
 import type { BatchWorkspace, SampledRows } from '../workspace.js';
-import { type Report, report } from './reporting.js';
+import { HeldScores } from './held-scores.js';
+import { type Report, report, rowsWhere } from './reporting.js';
 import { ShareModel } from './share-model.js';
 import { StagedBatch } from './staged-batch.js';
 
@@ -32,11 +33,15 @@ export class EarlyLearner {
   constructor(private readonly store: EarlyScores) {}
 
   /** Call it once the workspace has read the rows. The previous batch must have been sent. */
-  begin(task: EarlyTask, workspace: BatchWorkspace, batch: Batch): EarlySteps {
+  async begin(task: EarlyTask, workspace: BatchWorkspace, batch: Batch): Promise<EarlySteps> {
     if (this.current?.task !== task)
       this.current = { task, shares: new ShareModel(task.spec, task.optimizer as OptimizerSettings, this.rows) };
+    const { rows } = workspace.encoder;
+    const held = new HeldScores(this.store, task.modelSet?.ids ?? [0]);
+    const followUps = rowsWhere(rows, batch, (stage) => stage === Stage.followUp).map((row) => rows.records[row]);
+    const recalled = await held.recall(batch, followUps);
     const staged = new StagedBatch(workspace, batch.early as EarlyLabels, this.current.shares);
-    const context = { batch, workspace, staged, store: this.store, modelIds: task.modelSet?.ids ?? [0] };
+    const context = { batch, workspace, staged, held, recalled };
     return {
       keys: staged.keys,
       run(_workspace, fetched: PulledWeights, dispatched) {

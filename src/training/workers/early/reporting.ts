@@ -1,11 +1,11 @@
 import { SCORE_WIDTH } from '../../../learning/key-layout.js';
-import { Stage } from '../../../records/early-labels.js';
+import { type EarlyLabels, Stage } from '../../../records/early-labels.js';
 import type { Rows } from '../../../records/features/rows.js';
 import type { Batch } from '../../../records/stream/batch.js';
-import type { EarlyScores, RowPositions } from '../../interfaces/early-scores.js';
 import { removeRows } from '../negatives.js';
 import type { PassResults } from '../passes.js';
 import type { BatchWorkspace, SampledRows } from '../workspace.js';
+import type { HeldScores, Recalled } from './held-scores.js';
 import type { StagedBatch } from './staged-batch.js';
 
 /* Turns a batch that was learned into the batch that is reported, in which every row has its complete label. */
@@ -14,8 +14,9 @@ export interface ReportContext {
   batch: Batch;
   workspace: BatchWorkspace;
   staged: StagedBatch;
-  store: EarlyScores;
-  modelIds: number[];
+  held: HeldScores;
+  /** Set if the batch has follow-ups. */
+  recalled: Recalled | undefined;
   champion: number;
 }
 
@@ -27,21 +28,11 @@ export interface Report extends Pick<PassResults, 'scores' | 'pulledScores'> {
   scoredAt: number | undefined;
 }
 
-/** `chosen` lists rows in ascending order. */
-function positionsOf({ ranges, offsets, places }: Batch, { records }: Rows, chosen: number[]): RowPositions[] {
-  let next = 0;
-  return ranges.flatMap(({ provenance }, index) => {
-    const end = ranges[index + 1]?.firstRecord ?? Infinity;
-    const first = next;
-    while (next < chosen.length && records[chosen[next]] < end) next++;
-    if (next === first || !('topic' in provenance)) return [];
-    const own = chosen.slice(first, next);
-    return {
-      partition: `${provenance.topic}/${provenance.partition}`,
-      offsets: Float64Array.from(own, (row) => offsets[records[row]]),
-      rows: Float64Array.from(own, (row) => places[records[row]]),
-    };
-  });
+export function rowsWhere({ count, records }: Rows, batch: Batch, isWanted: (stage: number) => boolean): number[] {
+  const { stages } = batch.early as EarlyLabels;
+  const found: number[] = [];
+  for (let row = 0; row < count; row++) if (isWanted(stages[records[row]])) found.push(row);
+  return found;
 }
 
 /** Returns, for each model, a margin for each row of the first model. It is NaN if the model could not read the row. */
@@ -56,27 +47,6 @@ function marginsOf({ workspace }: ReportContext, scores: Float32Array[]): Float3
     }
     return margins;
   });
-}
-
-/** Stores the margins of the early rows, and replaces those of the follow-ups by the stored ones. Returns their time. */
-async function exchangeMargins(
-  context: ReportContext,
-  margins: Float32Array[],
-  early: number[],
-): Promise<number | undefined> {
-  const { batch, workspace, staged, store, modelIds } = context;
-  const { rows } = workspace.encoder;
-  // A replay's margins may come from weights that have learned the rows.
-  if (early.length > 0 && !batch.isReplay) {
-    const held = margins.map((all) => Float32Array.from(early, (row) => all[row]));
-    await store.hold(positionsOf(batch, rows, early), modelIds, held);
-  }
-  const followUps = staged.rowsAt(Stage.followUp);
-  if (followUps.length === 0) return undefined;
-  const recalled = await store.recall(positionsOf(batch, rows, followUps), modelIds);
-  for (const [model, held] of recalled.margins.entries())
-    for (let index = 0; index < followUps.length; index++) margins[model][followUps[index]] = held[index];
-  return recalled.scoredAt;
 }
 
 /** A row without a margin gets no label, which leaves it out of every figure. */
@@ -107,17 +77,23 @@ function showMargins(own: Rows, main: Rows, kept: number[], margins: Float32Arra
  * rows that a shard has applied are never scored as new again.
  */
 export async function report(context: ReportContext, passed: PassResults, parsed: SampledRows): Promise<Report> {
-  const { workspace, staged, champion } = context;
+  const { batch, workspace, staged, held, recalled, champion } = context;
   const { rows } = workspace.encoder;
-  const early = staged.rowsAt(Stage.early);
-  const kept = [...staged.labels.keys()].filter((row) => staged.stageOf(row) !== Stage.early);
+  const early = rowsWhere(rows, batch, (stage) => stage === Stage.early);
+  const kept = rowsWhere(rows, batch, (stage) => stage !== Stage.early);
+  const followUps = rowsWhere(rows, batch, (stage) => stage === Stage.followUp);
   const margins = marginsOf(context, passed.scores);
-  const scoredAt = await exchangeMargins(context, margins, early);
-  const isUnseen = (own: Float32Array, row: number): boolean =>
-    staged.stageOf(row) === Stage.followUp &&
-    Number.isNaN(own[row]) &&
-    !Number.isNaN(margins[0][row] + staged.labels[row]);
-  const unseen = margins.map((own) => kept.filter((row) => isUnseen(own, row)).length);
+  await held.hold(
+    batch,
+    early.map((row) => rows.records[row]),
+    margins.map((own) => Float32Array.from(early, (row) => own[row])),
+  );
+  const isScored = (row: number): boolean => !Number.isNaN(margins[0][row]) && !Number.isNaN(staged.labels[row]);
+  const unseen = margins.map((own, model) => {
+    const wereRead = followUps.filter((row) => !Number.isNaN(own[row]));
+    for (const [index, row] of followUps.entries()) own[row] = (recalled as Recalled).margins[model][index];
+    return wereRead.filter((row) => Number.isNaN(own[row]) && isScored(row)).length;
+  });
   rows.labels.set(staged.labels);
   rows.weights.set(staged.weights);
   if (early.length > 0) removeRows(rows, early);
@@ -131,6 +107,6 @@ export async function report(context: ReportContext, passed: PassResults, parsed
     parsed: parsed.onlyScored.length > 0 ? { ...parsed, onlyScored, leftOut: onlyScored.length } : parsed,
     unseen,
     earlyRows: early.length,
-    scoredAt,
+    scoredAt: recalled?.scoredAt,
   };
 }

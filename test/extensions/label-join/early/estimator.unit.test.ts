@@ -2,12 +2,8 @@
 import { describe, expect, test } from 'vitest';
 import { PERCEPTRON } from '../../../models/support.js';
 import { between, calibrationOf, DAY, excessLossOf, HOUR, simulateClicks } from './delays.js';
-import { runLive } from './live-service.js';
+import { runLive, servedBy } from './live-service.js';
 
-const servedBy = async (clicks, options?) => {
-  const { served } = await runLive(clicks, options);
-  return (click) => served.get(click);
-};
 const errorOf = (...measured: Parameters<typeof calibrationOf>) => Math.abs(calibrationOf(...measured) - 1);
 
 /** A short window keeps the runs short. */

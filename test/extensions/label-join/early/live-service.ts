@@ -1,6 +1,6 @@
 // One worker and one shard in this thread, which get each click's releases at the times that a live join would.
 import '../../../../src/app/components.js';
-import { MarginStore } from '../../../../src/extensions/label-join/early/margin-store.js';
+import { earlyScores } from '../../../../src/extensions/label-join/early/requests.js';
 import { hasLanes } from '../../../../src/learning/optimizers/optimizer-type.js';
 import { Stage } from '../../../../src/records/early-labels.js';
 import { EarlyLearner } from '../../../../src/training/workers/early/early-learner.js';
@@ -26,12 +26,8 @@ export async function runLive(clicks, { model = {}, learnAfter = LEARN_AFTER, wa
   const { spec, optimizer, store, score, batch } = await modelInProcess(settings, recordsOf(sample, layout));
   const workspace = new BatchWorkspace([spec], {});
   workspace.useLanes([hasLanes(optimizer)]);
-  const task = { spec, optimizer, passes: new Passes([{ spec, optimizer, localPass: true }], undefined) };
-  const margins = new MarginStore();
-  const learner = new EarlyLearner({
-    hold: async (positions, [id], [own]) => margins.hold(positions, id, own, 1),
-    recall: async (positions, ids) => margins.recall(positions, ids),
-  });
+  const task = { spec, optimizer, passes: new Passes([{ spec, optimizer, localPass: !spec.module }], undefined) };
+  const learner = new EarlyLearner(earlyScores(undefined));
   const served = new Map();
   const reported = new Map();
 
@@ -43,13 +39,13 @@ export async function runLive(clicks, { model = {}, learnAfter = LEARN_AFTER, wa
     const records = {
       ...recordsOf(lines, layout),
       early: { seed: 1, stages: new Uint8Array(some.length).fill(stage), labels: earlyLabels },
-      ranges: [{ provenance: { topic: 'clicks', partition: 0 }, firstRecord: 0 }],
+      ranges: [{ partition: 'clicks', firstRecord: 0 }],
       offsets: Float64Array.from(some, (_, index) => first + index),
       places: new Float64Array(some.length),
       epoch: 0,
     };
     const parsed = workspace.read(records, 0, 1, undefined, true);
-    const steps = learner.begin(task, workspace, records);
+    const steps = await learner.begin(task, workspace, records);
     const weights = [[store.pullForLearning(steps.keys[0][0])]];
     const passed = steps.run(workspace, { weights, blends: [store.blend], concurrency: 1, champion: 0 }, records);
     await steps.report(passed, parsed, 0);
@@ -92,4 +88,9 @@ export async function runLive(clicks, { model = {}, learnAfter = LEARN_AFTER, wa
       await release(learned, Math.min(ripe, learned + 200), Stage.early);
   }
   return { served, reported };
+}
+
+export async function servedBy(clicks, options?) {
+  const { served } = await runLive(clicks, options);
+  return (click) => served.get(click);
 }

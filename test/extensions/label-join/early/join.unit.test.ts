@@ -1,0 +1,69 @@
+import { expect, test } from 'vitest';
+import '../../../../src/app/components.js';
+import { parsePipeline } from '../../../../src/app/settings/parse.js';
+import { earlyScores } from '../../../../src/extensions/label-join/early/requests.js';
+import { JoinSection } from '../../../../src/extensions/label-join/early/section.js';
+import { SilenceWatch } from '../../../../src/extensions/label-join/early/silence.js';
+import { Stage } from '../../../../src/records/early-labels.js';
+import { HeldScores } from '../../../../src/training/workers/early/held-scores.js';
+
+test.each([
+  [{ learnAfter: '1d' }, {}, /learnAfter: must be shorter than outcomes.wait/],
+  [{}, { loss: 'hinge' }, /learnAfter: needs a loss that predicts a mean/],
+  [{ value: 'amount' }, { loss: 'quantile' }, /learnAfter: needs a loss that predicts a mean/],
+  [{}, { type: 'darlin' }, /learnAfter: darlin takes only complete labels/],
+])('%j with the model %j is refused', (more, model, message) => {
+  const outcomes = { source: { files: ['b'] }, key: 'id', time: 'ts', wait: '1d', learnAfter: '15m', ...more };
+  expect(() => parsePipeline({ source: { files: ['a'] }, outcomes, model }, 'the test')).toThrow(message);
+});
+
+test('a shard lets an example be learned early or at the end of its window, and not both', () => {
+  const section = new JoinSection(0);
+  const early = 'early labels of t/0';
+  const conflictsOf = (partition, start, end, isFollowUp?) =>
+    section.answer({ commits: [{ partition, start, end, isFollowUp, outcomeEnds: [0] }], durable: [] }).length;
+  expect(conflictsOf('t/0', 0, 10, false)).toBe(0);
+  expect(conflictsOf(early, 5, 20)).toBe(1);
+  expect(conflictsOf(early, 10, 20)).toBe(0);
+  expect(conflictsOf('t/0', 10, 15, false)).toBe(1);
+  expect(conflictsOf('t/0', 10, 15, true)).toBe(0);
+  // This is a replay.
+  expect(conflictsOf(early, 10, 20)).toBe(0);
+  section.onPartitionPlaced('t/0');
+  expect(section.of(early)).toEqual([]);
+});
+
+test.each([
+  ['outcomes that match nothing', 1, { first: 299, count: 702 }],
+  ['no outcomes', 0, { first: -1, count: 0 }],
+])('a long run of early negatives with %s', (_, outcomesPerMs, expected) => {
+  const watch = new SilenceWatch(
+    { timesBetween: (from, until) => new Float64Array(outcomesPerMs * (until - from)) },
+    1000,
+  );
+  const screen = (labels) => {
+    const early = Float64Array.from(labels);
+    watch.screen(labels, (record) => record, early);
+    return [...early].map(Number.isNaN);
+  };
+  const usual = Uint8Array.from({ length: 200 }, (_, record) => Number(record % 10 === 9));
+  expect(screen(usual)).not.toContain(true);
+  // 30 positives are missing after 300 examples, and complete labels take over after the window of 1000 ms.
+  const dropped = screen(new Uint8Array(1500));
+  expect({ first: dropped.indexOf(true), count: dropped.filter(Boolean).length }).toEqual(expected);
+  expect(screen(usual)).not.toContain(true);
+});
+
+test('a follow-up gets the early label that was learned, even if an earlier outcome has arrived since', async () => {
+  const held = new HeldScores(earlyScores(undefined), [0]);
+  const batchWith = (stage, labels) => ({
+    ranges: [{ partition: 't/0', firstRecord: 0 }],
+    offsets: Float64Array.of(7, 8),
+    places: new Float64Array(2),
+    early: { stages: Uint8Array.of(stage, stage), labels: Float64Array.from(labels) },
+  });
+  await held.hold(batchWith(Stage.early, [0, 0]), [0], [Float32Array.of(-2)]);
+  const followUps = batchWith(Stage.followUp, [1, 1]);
+  expect([...(await held.recall(followUps, [0, 1])).margins[0]]).toEqual([-2, Number.NaN]);
+  expect([...followUps.early.labels]).toEqual([0, 1]);
+});
