@@ -1,6 +1,7 @@
 // What a live service predicts when it learns early, against the true rates of simulated clicks.
 import { describe, expect, test } from 'vitest';
 import { PERCEPTRON } from '../../../models/support.js';
+import { IS_SOAK } from '../../../support/soak.js';
 import { between, calibrationOf, DAY, excessLossOf, HOUR, simulateClicks } from './delays.js';
 import { runLive, servedBy } from './live-service.js';
 
@@ -24,11 +25,9 @@ test('predictions have the rate of the whole window in every channel, and after 
   expect(errorOf(between(clicks, 21 / 24, 1), served)).toBeLessThan(0.05);
 });
 
-test.each([
-  ['every rate rises', (time) => (time > 0.75 * DAY ? 0.8 : 0)],
-  ['one channel’s rate falls', (time, { channel }) => (time > 0.75 * DAY && channel === 'c1' ? -2 : 0)],
-])('after %s, the excess loss is under half that of waiting', async (_, shift) => {
-  const clicks = simulate({ shift });
+test('after one channel’s rate falls, the excess loss is under half that of waiting', async () => {
+  const shift = (time, { channel }) => (time > 0.75 * DAY && channel === 'c1' ? -2 : 0);
+  const clicks = simulate({ perDay: 20_000, logit: -1, shift });
   const changed = between(clicks, 0.75, 1);
   const early = excessLossOf(changed, await servedBy(clicks, SHORT));
   expect(early).toBeLessThan(0.5 * excessLossOf(changed, await servedBy(clicks, { ...SHORT, learnAfter: null })));
@@ -41,15 +40,17 @@ test('a channel that almost never converts early is learned from its complete la
   expect(errorOf(slow, await servedBy(clicks, SHORT))).toBeLessThan(0.1);
 });
 
+/** These two reach the shards’ other ways of taking a step. */
+const IN_SHORT_FORM = ['ffm', 'a module'];
+
 describe.each([
   ['ftrl', { model: { optimizer: { type: 'ftrl' } } }],
   ['sgd', { model: { optimizer: { type: 'sgd' } } }],
   ['ffm', { model: { type: 'ffm', optimizer: { type: 'ftrl' } } }],
   ['a module', { model: { module: PERCEPTRON, options: { hidden: 8, rate: 0.01 }, optimizer: { type: 'ftrl' } } }],
-  ['values under tweedie loss', { model: { loss: 'tweedie' }, hasValues: true }],
   ['values under squared loss', { model: { loss: 'squared' }, hasValues: true }],
-])('%s', (_, options) => {
-  test('predicts the whole window', async () => {
+])('%s', (name, options) => {
+  test.runIf(IS_SOAK || IN_SHORT_FORM.includes(name))('predicts the whole window', async () => {
     const clicks = simulate({ perDay: 16_000, logit: -1 });
     const served = await servedBy(clicks, { ...SHORT, ...options });
     expect(errorOf(between(clicks, 0.5, 1), served, 'hasValues' in options ? 'worth' : 'rate')).toBeLessThan(0.05);

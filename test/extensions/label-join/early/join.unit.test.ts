@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import '../../../../src/app/components.js';
 import { parsePipeline } from '../../../../src/app/settings/parse.js';
+import { OpenWindows } from '../../../../src/extensions/label-join/early/file-stages.js';
 import { earlyScores } from '../../../../src/extensions/label-join/early/requests.js';
 import { JoinSection } from '../../../../src/extensions/label-join/early/section.js';
 import { SilenceWatch } from '../../../../src/extensions/label-join/early/silence.js';
@@ -52,6 +53,16 @@ test.each([
   const dropped = screen(new Uint8Array(1500));
   expect({ first: dropped.indexOf(true), count: dropped.filter(Boolean).length }).toEqual(expected);
   expect(screen(usual)).not.toContain(true);
+});
+
+test('open windows in files are learned as they stand, with a warning, while nothing is known of the delays', async () => {
+  const windows = new OpenWindows({ seed: 1 }, undefined);
+  const early = { stages: Uint8Array.of(Stage.complete, Stage.open) };
+  await windows.decide({ labels: Uint8Array.of(1, 0), early, epoch: 0 });
+  expect([...early.stages]).toEqual([Stage.complete, Stage.takenAsComplete]);
+  const warnings = [];
+  windows.report({ warn: (_, fields) => warnings.push(fields) });
+  expect(warnings).toEqual([{ examples: 1 }]);
 });
 
 test('a follow-up gets the early label that was learned, even if an earlier outcome has arrived since', async () => {

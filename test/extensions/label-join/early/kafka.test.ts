@@ -80,7 +80,7 @@ test('a service follows a rise inside the window, with its history values, and r
   expect(new Map([...counts].filter(([name]) => expected.has(name)))).toEqual(expected);
 });
 
-test('each example is learned once and counted once, through kills of trainers and shards', {
+test('each example is learned once and counted once, through a backfill and kills of trainers and shards', {
   timeout: 600_000,
 }, async (context) => {
   needs(context, 'broker');
@@ -89,14 +89,12 @@ test('each example is learned once and counted once, through kills of trainers a
   const topics = await topicsFor(clicks, { partitions: 3 });
   const states = [folder('shard-0'), folder('shard-1')];
   const shards = await Promise.all(states.map((state, index) => startShard(index, 2, ['--state', state])));
-  const pipeline = folder(
-    'pipeline.yaml',
-    topics.pipeline({
-      kafka: { groupTimeout: '2s' },
-      shards: { addresses: shards.map(({ address }) => address) },
-      state: { every: IS_SOAK ? '3s' : '1h' },
-    }),
-  );
+  const settings = topics.pipeline({
+    kafka: { groupTimeout: '2s' },
+    shards: { addresses: shards.map(({ address }) => address) },
+    state: { every: IS_SOAK ? '3s' : '1h' },
+  });
+  const pipeline = folder('pipeline.yaml', topics.withBackfill(settings, folder, 0.1));
   await topics.playUntil(0.4);
   const trainers = Array.from({ length: IS_SOAK ? 2 : 1 }, () => service(pipeline));
   const killShard = async (index) => {

@@ -1,5 +1,6 @@
 // Plays simulated clicks and their outcomes onto two topics, and asks a running service about them.
 import { connect } from '../../../support/kafka/topics.js';
+import { jsonLines } from '../support.js';
 import { convertsWithin, DAY, outcomesOf, START } from './delays.js';
 
 export const WINDOW = DAY / 4;
@@ -12,7 +13,6 @@ export async function topicsFor(clicks, { partitions = 2, keyOf = ({ id }) => id
   const inPeriod = (records, until) => records.filter(({ ts }) => ts >= now && ts < until);
   return {
     kafka,
-    shown,
     pipeline: ({ outcomes: more, ...rest } = {}) =>
       kafka.pipeline(shown, {
         input: { ignore: ['ts'], id: 'id' },
@@ -26,14 +26,20 @@ export async function topicsFor(clicks, { partitions = 2, keyOf = ({ id }) => id
         },
         ...rest,
       }),
-    /** Sends what happens up to a day of the simulation. `change` may alter each outcome. */
-    async playUntil(day, change = (outcome) => outcome) {
+    /** Adds a backfill to a pipeline, from a file with the clicks before a day. Their outcomes stay on the topic. */
+    withBackfill(pipeline, folder, day) {
+      const until = START + Math.round(day * DAY);
+      const files = [folder('before.jsonl', jsonLines(inPeriod(clicks, until).map(({ record }) => record)))];
+      return { ...pipeline, source: { ...pipeline.source, backfill: { files, time: 'ts', until } } };
+    },
+    /** Sends what happens up to a day of the simulation, and a heartbeat. */
+    async playUntil(day) {
       const until = START + Math.round(day * DAY);
       const records = inPeriod(clicks, until).map(({ record }) => ({
         key: keyOf(record),
         value: JSON.stringify(record),
       }));
-      const news = [...inPeriod(outcomes, until).map(change), { ts: until }];
+      const news = [...inPeriod(outcomes, until), { ts: until }];
       now = until;
       await kafka.send(shown, records);
       await kafka.send(
