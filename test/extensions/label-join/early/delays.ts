@@ -9,7 +9,7 @@ export const WAIT = DAY;
 export const LEARN_AFTER = 15 * MINUTE;
 
 const COLUMNS = { channel: 4, app: 10, site: 50 };
-/** The median delay of each channel, in minutes. From 80% to 30% of a channel's conversions take under 15 minutes. */
+/** The median delay of each channel, in minutes. From 88% to 27% of a channel's conversions take under 15 minutes. */
 export const USUAL_DELAYS = [2, 5, 15, 40];
 
 /**

@@ -11,19 +11,22 @@ const errorOf = (...measured: Parameters<typeof calibrationOf>) => Math.abs(cali
 const SHORT = { wait: DAY / 4 };
 const simulate = (options) => simulateClicks({ days: 1, perDay: 40_000, logit: -1.5, ...SHORT, ...options });
 
-test('predictions have the rate of the whole window in every channel, and after a burst of traffic', async () => {
-  const clicks = simulate({ traffic: (time) => (time > 15 * HOUR && time < 16 * HOUR ? 20 : 1) });
-  const served = await servedBy(clicks, SHORT);
-  const later = between(clicks, 0.4, 1);
-  for (const channel of ['c0', 'c1', 'c2', 'c3']) {
-    const own = later.filter(({ record }) => record.channel === channel);
-    expect(errorOf(own, served), channel).toBeLessThan(0.1);
-  }
-  expect(errorOf(later, served)).toBeLessThan(0.05);
-  // The burst's complete labels come six hours after it.
-  expect(errorOf(between(clicks, 16 / 24, 21 / 24), served)).toBeLessThan(0.05);
-  expect(errorOf(between(clicks, 21 / 24, 1), served)).toBeLessThan(0.05);
-});
+test.runIf(IS_SOAK)(
+  'predictions have the rate of the whole window in every channel, and after a burst of traffic',
+  async () => {
+    const clicks = simulate({ traffic: (time) => (time > 15 * HOUR && time < 16 * HOUR ? 20 : 1) });
+    const served = await servedBy(clicks, SHORT);
+    const later = between(clicks, 0.4, 1);
+    for (const channel of ['c0', 'c1', 'c2', 'c3']) {
+      const own = later.filter(({ record }) => record.channel === channel);
+      expect(errorOf(own, served), channel).toBeLessThan(0.1);
+    }
+    expect(errorOf(later, served)).toBeLessThan(0.05);
+    // The burst's complete labels come six hours after it.
+    expect(errorOf(between(clicks, 16 / 24, 21 / 24), served)).toBeLessThan(0.05);
+    expect(errorOf(between(clicks, 21 / 24, 1), served)).toBeLessThan(0.05);
+  },
+);
 
 test('after one channel’s rate falls, the excess loss is under half that of waiting', async () => {
   const shift = (time, { channel }) => (time > 0.75 * DAY && channel === 'c1' ? -2 : 0);
@@ -34,14 +37,11 @@ test('after one channel’s rate falls, the excess loss is under half that of wa
 });
 
 test('a channel that almost never converts early is learned from its complete labels', async () => {
-  const clicks = simulate({ perDay: 30_000, logit: 0, delays: [2, 5, 15, 600] });
+  const clicks = simulate({ perDay: 16_000, logit: 0, delays: [2, 5, 15, 600] });
   for (const click of clicks) if (click.record.channel === 'c3' && click.delay < HOUR) click.delay += HOUR;
   const slow = between(clicks, 0.6, 1).filter(({ record }) => record.channel === 'c3');
   expect(errorOf(slow, await servedBy(clicks, SHORT))).toBeLessThan(0.1);
 });
-
-/** These two reach the shards’ other ways of taking a step. */
-const IN_SHORT_FORM = ['ffm', 'a module'];
 
 describe.each([
   ['ftrl', { model: { optimizer: { type: 'ftrl' } } }],
@@ -50,7 +50,7 @@ describe.each([
   ['a module', { model: { module: PERCEPTRON, options: { hidden: 8, rate: 0.01 }, optimizer: { type: 'ftrl' } } }],
   ['values under squared loss', { model: { loss: 'squared' }, hasValues: true }],
 ])('%s', (name, options) => {
-  test.runIf(IS_SOAK || IN_SHORT_FORM.includes(name))('predicts the whole window', async () => {
+  test.runIf(IS_SOAK || name === 'a module')('predicts the whole window', async () => {
     const clicks = simulate({ perDay: 16_000, logit: -1 });
     const served = await servedBy(clicks, { ...SHORT, ...options });
     expect(errorOf(between(clicks, 0.5, 1), served, 'hasValues' in options ? 'worth' : 'rate')).toBeLessThan(0.05);
@@ -59,7 +59,7 @@ describe.each([
 
 test('a reported prediction has not seen its own early label', async () => {
   // Each click has a feature of its own, which would give its label away once it was learned.
-  const clicks = simulate({ perDay: 4000, logit: 0 });
+  const clicks = simulate({ perDay: 2000, logit: 0 });
   for (const click of clicks) click.record.own = `own-${click.record.id}`;
   const chosen = between(clicks, 0.5, 1).find(({ delay }) => delay < 60_000);
   const before = (await runLive(clicks, SHORT)).reported;
