@@ -1,6 +1,7 @@
 import type { ShardClient } from '../../parameter-server/client/shard-client.js';
 import { formerModelIn } from '../../parameter-server/settling/mark.js';
 import { loadDecoders } from '../../records/decoders.js';
+import { isEarly } from '../../records/early-labels.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { overriding } from '../../records/stream/overriding.js';
 import { offsetOf } from '../../records/stream/ranges.js';
@@ -78,7 +79,7 @@ async function* countingFormerFeatures(
     await reading.onArrival?.(piece);
   };
   for await (const piece of source.read({ ...reading, resume, onArrival })) {
-    await count(piece, 'former', (op) => op === 'labelRate' || !source.holdsRecordsBack);
+    if (!isEarly(piece.early, 0)) await count(piece, 'former', (op) => op === 'labelRate' || !source.holdsRecordsBack);
     yield piece;
   }
 }

@@ -1,4 +1,5 @@
 import { usageError } from '../../base/errors.js';
+import { externalLabelsOf } from '../../learning/inference/external-labels.js';
 import { slicePiece } from '../../records/stream/pieces.js';
 import { END_OF_PARTITION, type Position } from '../../records/stream/ranges.js';
 import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
@@ -6,7 +7,8 @@ import type { SourceContext } from '../../training/interfaces/connector.js';
 import { LocalHistory } from './aggregates/local.js';
 import type { ShardedHistory } from './aggregates/sharded.js';
 import type { HistorySnapshot } from './aggregates/state/snapshot.js';
-import { type AggregateValues, ARRIVALS_READER, type Events, laggingIdOf } from './aggregates/store.js';
+import { type AggregateValues, ARRIVALS_READER, type Events, earlyIdOf, laggingIdOf } from './aggregates/store.js';
+import { observeInStages, stagesOf } from './early-values.js';
 import { type Enricher, wholeOf } from './enricher.js';
 import { EventTimeReading } from './event-time-reading.js';
 import { formerSpecOn } from './former-features.js';
@@ -101,6 +103,12 @@ export class LearningAttempt {
     await this.begin(events);
     if (performance.now() >= this.dropsRemovedAt) await this.dropRemovedFeatures();
     if (!this.source.holdsRecordsBack) return this.store.observe(events);
+    const stages = stagesOf(merged);
+    if (!stages) return this.observeLagging(events);
+    return observeInStages(this.store, events, stages, (final) => this.observeLagging(final));
+  }
+
+  private observeLagging(events: Events): Promise<AggregateValues[]> {
     const inputs = events.inputs.map((input) => {
       const { id, op } = input.aggregate;
       return op === 'labelRate' ? input : { ...input, aggregate: { ...input.aggregate, id: laggingIdOf(id) } };
@@ -147,6 +155,8 @@ export class LearningAttempt {
     this.dropsRemovedAt = performance.now() + REMOVED_KEPT_MS;
     if (this.shards && (await formerSpecOn(this.shards))) return;
     this.dropsRemovedAt = Infinity;
-    await this.store.retain(this.source.holdsRecordsBack ? ids.flatMap((id) => [id, laggingIdOf(id)]) : ids);
+    const lagging = this.source.holdsRecordsBack ? ids.map(laggingIdOf) : [];
+    const early = externalLabelsOf(this.context.config)?.hasEarlyLabels ? ids.map(earlyIdOf) : [];
+    await this.store.retain([...ids, ...lagging, ...early]);
   }
 }

@@ -21,7 +21,7 @@ const numberOf = (partition: string): number => Number(/\d+$/.exec(partition)?.[
 
 function upgraded(saved: JoinCommit | SinglePartitionCommit): JoinCommit {
   // JSON omits an undefined field, and commits are compared field by field.
-  if ('outcomeEnds' in saved) return { onlyPartition: undefined, ...saved };
+  if ('outcomeEnds' in saved) return { onlyPartition: undefined, isFollowUp: undefined, ...saved };
   const { outcomesStart, outcomesEnd, clockOffset, ...common } = saved;
   const onlyPartition = numberOf(saved.partition);
   const only = (offset: number): number[] => [...new Array<number>(onlyPartition).fill(0), offset];
@@ -31,6 +31,7 @@ function upgraded(saved: JoinCommit | SinglePartitionCommit): JoinCommit {
     outcomeEnds: only(outcomesEnd),
     clockOffsets: only(clockOffset),
     onlyPartition,
+    isFollowUp: undefined,
   };
 }
 

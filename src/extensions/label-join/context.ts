@@ -5,6 +5,7 @@ import type { KeyTimeInput, KeyTimeReader } from '../../records/key-time/reader.
 import type { Layout } from '../../records/spec.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import { type BadRecord, locationOf, type Piece, type Source } from '../../records/stream/source.js';
+import type { EarlyContext } from './early/early-context.js';
 import type { JoinCounts } from './figures.js';
 import type { InputCheck } from './input-check.js';
 import type { Outcome } from './outcome-table.js';
@@ -49,6 +50,8 @@ export interface TopicJoinContext extends JoinContext {
   keepsTimes: boolean;
   /** Set if the examples dated before `until` come from files. */
   backfill: BackfillOptions | undefined;
+  /** Set under `outcomes.learnAfter`. */
+  early: EarlyContext | undefined;
   counts: JoinCounts;
   recentLabels: RecentLabels;
   /** For each partition of the examples, the offset before which no shard can lose a row. */

@@ -8,6 +8,8 @@ export interface JoinCounts {
   examples: Record<(typeof EXAMPLE_RESULTS)[number], number>;
   /** A trainer that has only some of the examples counts `elsewhere` in place of `unmatched`. */
   outcomes: Record<OutcomeResult, number> & { elsewhere?: number };
+  /** The records of a topic that were released with an early label. */
+  early?: number;
 }
 
 export interface JoinFigures extends JoinCounts {

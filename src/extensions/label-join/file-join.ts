@@ -6,6 +6,8 @@ import type { FileSet } from '../../records/stream/file-set.js';
 import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
 import { type JoinContext, outcomePartitionsOf } from './context.js';
 import { dryRunJoin, FileTally, mismatchIn } from './dry-run.js';
+import { delaysOf } from './early/delays.js';
+import { OpenWindows } from './early/file-stages.js';
 import { type JoinFigures, noCounts } from './figures.js';
 import type { JoinedSource } from './joined-source.js';
 import { OutcomeFileScan } from './outcome-file-scan.js';
@@ -53,12 +55,14 @@ export class FileJoin implements JoinedSource {
     // A file that has had a positive label needs no dry run. A pipe is tallied, and checked at its end.
     let partitionWithPositive: string | undefined;
     const piped = new FileTally();
+    const delays = delaysOf(this.context.settings);
+    const openWindows = delays && new OpenWindows(delays, reading.shards);
     try {
       for await (const piece of this.examples.readPlan(reading)) {
         const scan =
           piece.epoch === epoch ? (this.scan as OutcomeFileScan) : await this.startEpoch(piece.epoch, reading);
         epoch = piece.epoch;
-        const { labels, labelValues } = await scan.labels(piece);
+        const { labels, labelValues, early } = await scan.labels(piece);
         if (!signal.aborted) this.checkInput();
         if (this.isLive && piped.positives === 0) piped.add(piece, labels, scan, this.context);
         if (labels.includes(ExternalLabel.positive)) partitionWithPositive = piece.partition;
@@ -68,11 +72,13 @@ export class FileJoin implements JoinedSource {
         if (signal.aborted) return;
         const missingTail = scan.missingTail();
         if (missingTail) throw failure(missingTail);
-        yield { ...piece, labels, labelValues };
+        await openWindows?.decide({ labels, early, epoch });
+        yield { ...piece, labels, labelValues, early };
       }
       if (signal.aborted || !this.scan) return;
       const mismatch = mismatchIn([piped], this.scan, this.context);
       if (mismatch) throw failure(mismatch);
+      openWindows?.report(this.context.log);
       await this.scan.finish();
     } finally {
       await this.scan?.close();

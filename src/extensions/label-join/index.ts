@@ -5,6 +5,7 @@ import { RECORD_KEY } from '../../records/key-time/values.js';
 import type { Extension } from '../../training/interfaces/extension.js';
 import { formatCount } from '../../training/monitoring/progress.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import { earlyScores } from './early/requests.js';
 import type { JoinCounts, JoinFigures } from './figures.js';
 import type { JoinedSource } from './joined-source.js';
 import { joinedLabels } from './joined-spec.js';
@@ -38,6 +39,7 @@ export const labelJoin: Extension & ShardComponent = {
   isEnabled: ({ outcomes }) => outcomes !== undefined,
   externalLabels: (config: PipelineConfig) => config.outcomes && joinedLabels(config, config.outcomes),
   inputs: ({ outcomes }) => (outcomes ? [outcomes.input] : []),
+  earlyScores,
   kafkaRights(config) {
     const kafka = config.outcomes?.source.kafka;
     return kafka ? rightsToRead(connectionFor(kafka, config), [kafka.topic]) : [];
@@ -65,7 +67,7 @@ export const labelJoin: Extension & ShardComponent = {
       panel: () => joinPanel(figures()),
       summary() {
         const counts = figures();
-        return { join: counts && { examples: counts.examples, outcomes: counts.outcomes } };
+        return { join: counts && { examples: counts.examples, outcomes: counts.outcomes, early: counts.early } };
       },
     };
   },

@@ -6,6 +6,7 @@ import { RECORD_KEY } from '../../records/key-time/values.js';
 import { hasNumericLabels } from '../../records/loss-table.js';
 import { isSparseFormat } from '../../records/spec.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import { checkEarlyLoss } from './early/rules.js';
 import type { OutcomesConfig } from './settings.js';
 import { isShared } from './shared-source.js';
 
@@ -17,6 +18,7 @@ export function joinedLabels(config: PipelineConfig, outcomes: OutcomesConfig): 
   return {
     delay: outcomes.wait + (outcomes.grace ?? 0),
     areAmounts: outcomes.value !== undefined,
+    hasEarlyLabels: outcomes.learnAfter !== undefined,
     timeColumn: outcomes.time,
     timeUnit: outcomes.timeUnit,
     reservedColumns(layout) {
@@ -27,6 +29,7 @@ export function joinedLabels(config: PipelineConfig, outcomes: OutcomesConfig): 
     },
     // The settings need not name the loss, since a seed, a stored model or the format of ratings can decide it.
     checkSpec({ loss }, place) {
+      if (outcomes.learnAfter !== undefined) checkEarlyLoss(loss, place);
       if (outcomes.value !== undefined) {
         if (hasNumericLabels(loss)) return;
         throw usageError(

@@ -79,6 +79,12 @@ export class Matcher {
     return 1;
   }
 
+  /** Returns the label as of `wait` after the example: 0 or 1, or the sum. It counts nothing. */
+  earlyLabel(high: number, low: number, time: number, wait: number, view: OutcomeView): number {
+    const label = this.peek(high, low, time, wait, view);
+    return this.hasValues ? this.sum : label;
+  }
+
   /** Like `peek` for the whole window, but it counts the example and its outcomes. */
   label(high: number, low: number, time: number, view = ALL_OUTCOMES): number {
     const { table, window } = this;

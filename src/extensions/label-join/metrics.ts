@@ -22,6 +22,7 @@ export function defineJoinMetrics(currentFigures: () => JoinFigures | undefined,
     byResult(examples),
   );
   define('outcomes_total', 'Outcomes read, by result', ['result'], ({ outcomes }) => byResult(outcomes));
+  define('early_records_total', 'Records released with an early label', [], ({ early }) => early);
   define('held_outcomes', 'Outcomes held in memory for matching', [], ({ heldOutcomes }) => heldOutcomes);
   define('outcome_bytes', 'Estimated memory used by held outcomes', [], ({ outcomeBytes }) => outcomeBytes);
   define(

@@ -4,6 +4,8 @@ import { DROPPED, type KeySample, VALID } from '../../records/key-time/reader.js
 import { rejectedShareLimit } from '../../records/rejection.js';
 import { describeLocation, locationOf, type Piece, type ReadOptions } from '../../records/stream/source.js';
 import { badOutcome, type JoinContext, outcomeIn } from './context.js';
+import { delaysOf } from './early/delays.js';
+import { PieceStages } from './early/file-stages.js';
 import type { JoinCounts } from './figures.js';
 import { Matcher, NEVER } from './matcher.js';
 import { MIN_MISSING_POSITIVES, MIN_POSITIVES_FOR_RATE, missingValues } from './mismatch.js';
@@ -21,7 +23,7 @@ function outOfOrderError({ provenance, spans }: Piece, row: number): Error {
   );
 }
 
-export type Labels = { labels: Uint8Array } & Pick<Piece, 'labelValues'>;
+export type Labels = { labels: Uint8Array } & Pick<Piece, 'labelValues' | 'early'>;
 
 /**
  * Reads the outcome files once, as far ahead of the examples as memory allows. If all outcomes fit, neither side has to
@@ -73,11 +75,14 @@ export class OutcomeFileScan {
     const { keys, times, statuses } = keyReader;
     const labels = statuses.slice(0, piece.spans.count);
     const labelValues = matcher.hasValues ? new Float64Array(labels.length) : undefined;
+    const delays = delaysOf(this.context.settings);
+    const stages = delays && new PieceStages(delays, matcher, labels.length);
+    const early = stages?.early;
     for (let row = 0; row < labels.length; row++) {
       if (statuses[row] !== VALID) continue;
       const time = times[row];
       if (time + window.wait >= this.knownUntil)
-        return { labels: labels.subarray(0, row), labelValues: labelValues?.subarray(0, row) };
+        return { labels: labels.subarray(0, row), labelValues: labelValues?.subarray(0, row), early };
       if (gaps.length > 0 && gaps.some(({ from, until }) => time + window.wait >= from && time <= until)) {
         labels[row] = ExternalLabel.expired;
         matcher.counts.examples.expired++;
@@ -89,9 +94,10 @@ export class OutcomeFileScan {
       this.closedUntil = Math.max(this.closedUntil, time + window.wait);
       labels[row] = matcher.label(keys[2 * row], keys[2 * row + 1], time);
       if (labelValues) labelValues[row] = matcher.sum;
+      stages?.set(row, keys[2 * row], keys[2 * row + 1], time, this.endTime);
       if (this.isEnded && time > this.latest && time > this.latestHeartbeat) this.examplesAfterOutcomes++;
     }
-    return { labels, labelValues };
+    return { labels, labelValues, early };
   }
 
   /** Adds an outcome from a topic. It may belong to an example there, so it never counts as unmatched. */
@@ -128,6 +134,11 @@ export class OutcomeFileScan {
 
   async close(): Promise<void> {
     await this.pieces.return?.();
+  }
+
+  /** The time at which the outcomes end, if that is known. Under a backfill they go on, in their topic. */
+  private get endTime(): number {
+    return this.isEnded && this.until === Infinity ? Math.max(this.latest, this.latestHeartbeat) : Infinity;
   }
 
   private get isFull(): boolean {

@@ -26,6 +26,8 @@ export interface LabelledRows {
   labels: Uint8Array;
   /** The sums, under `outcomes.value`. */
   labelValues: Float64Array | undefined;
+  /** The labels as of `learnAfter`, or none without it. */
+  earlyLabels: Float64Array;
   /** The epoch seconds in which examples had outcomes. */
   matchedSeconds: Set<number>;
   start: number;
@@ -42,6 +44,8 @@ export interface PartitionJoinOptions {
   buffer: ExampleBuffer;
   /** The outcomes of all partitions, which the trainer's joins share. */
   matcher: Matcher;
+  /** False if the examples will be released again. Only that later release counts them and their outcomes. */
+  isFinal?: boolean;
 }
 
 /**
@@ -67,8 +71,10 @@ export class PartitionJoin {
   /** Commits that the shards already hold, and whose examples must be replayed. */
   private readonly storedCommits: JoinCommit[];
   private expiredUntil: number;
+  private readonly isFinal: boolean;
 
-  constructor({ name, position, commits, window, buffer, matcher }: PartitionJoinOptions) {
+  constructor({ name, position, commits, window, buffer, matcher, isFinal = true }: PartitionJoinOptions) {
+    this.isFinal = isFinal;
     this.name = name;
     this.position = position;
     this.window = window;
@@ -85,6 +91,14 @@ export class PartitionJoin {
     return this.storedCommits.length > 0;
   }
 
+  get isReplayingNext(): boolean {
+    return this.replay !== undefined;
+  }
+
+  get nextOffset(): number {
+    return this.position;
+  }
+
   /** Examples up to this time have no known label. */
   get horizon(): number {
     return Math.max(this.expiredUntil, this.matcher.evictedUntil);
@@ -97,6 +111,21 @@ export class PartitionJoin {
 
   expireUntil(time: number): void {
     this.expiredUntil = Math.max(this.expiredUntil, time);
+  }
+
+  /** Drops the buffered examples before an offset, and leaves the oldest remaining block in memory. */
+  async skipTo(offset: number): Promise<void> {
+    const { buffer } = this;
+    for (await buffer.load(); buffer.head && this.position < offset; await buffer.load()) {
+      const { bytes, first, used, end } = buffer.head;
+      let at = first;
+      let rows = 0;
+      for (; at < used && bytes.view.getFloat64(at + RowHeader.offset, true) < offset; rows++)
+        at += RowHeader.bytes + bytes.view.getInt32(at + RowHeader.length, true);
+      this.position = Math.min(offset, end);
+      buffer.advance(at, rows, this.position);
+    }
+    while (this.storedCommits[0]?.end <= this.position) this.storedCommits.shift();
   }
 
   /** Returns what the next record waits for, if it must wait for more outcomes. */
@@ -135,11 +164,12 @@ export class PartitionJoin {
       clock: watermark,
       clockOffsets: watermarkOffsets,
       onlyPartition: undefined,
+      isFollowUp: undefined,
     };
   }
 
   /** Labels the part of a commit that lies in the oldest block, and writes those rows to `spans` and `times`. */
-  take(commit: JoinCommit, spans: Spans, times?: Map<number, number>): LabelledRows {
+  take(commit: JoinCommit, spans: Spans, times?: Map<number, number>, learnAfter?: number): LabelledRows {
     const { matcher } = this;
     const block = this.buffer.head as ExampleBlock;
     const { data, view } = block.bytes;
@@ -148,6 +178,7 @@ export class PartitionJoin {
     const inView = { ...commit, horizon: Math.max(commit.horizon, this.loss?.until ?? NEVER) };
     const labels: number[] = [];
     const sums: number[] = [];
+    const early: number[] = [];
     const matchedSeconds = new Set<number>();
     let at = block.first;
     spans.count = 0;
@@ -156,13 +187,14 @@ export class PartitionJoin {
       if (offset >= end) break;
       const time = view.getFloat64(at + RowHeader.time, true);
       const low = view.getInt32(at + RowHeader.low, true);
-      const label = Number.isNaN(time)
-        ? low
-        : this.labelOf(view.getInt32(at + RowHeader.high, true), low, time, inView);
+      const high = view.getInt32(at + RowHeader.high, true);
+      const label = Number.isNaN(time) ? low : this.labelOf(high, low, time, inView);
       times?.set(offset, time);
       labels.push(label);
       if (matcher.hasValues) sums.push(label === ExternalLabel.positive ? matcher.sum : 0);
       if (label === ExternalLabel.positive) matchedSeconds.add(secondOf(time));
+      if (learnAfter !== undefined)
+        early.push(label === ExternalLabel.positive ? matcher.earlyLabel(high, low, time, learnAfter, inView) : 0);
       const next = at + RowHeader.bytes + view.getInt32(at + RowHeader.length, true);
       spans.add(at + RowHeader.bytes, next, offset, view.getInt32(at + RowHeader.place, true));
       at = next;
@@ -172,16 +204,18 @@ export class PartitionJoin {
     this.expireUntil(commit.horizon);
     while (this.storedCommits[0]?.end <= end) this.storedCommits.shift();
     const labelValues = matcher.hasValues ? Float64Array.from(sums) : undefined;
-    return { bytes: data, labels: Uint8Array.from(labels), labelValues, matchedSeconds, start, end };
+    const earlyLabels = Float64Array.from(early);
+    return { bytes: data, labels: Uint8Array.from(labels), labelValues, earlyLabels, matchedSeconds, start, end };
   }
 
   private labelOf(high: number, low: number, time: number, commit: JoinCommit): number {
     if (time + this.window.wait >= commit.clock) return ExternalLabel.future;
     if (time <= commit.horizon) {
-      this.matcher.counts.examples.expired++;
+      if (this.isFinal) this.matcher.counts.examples.expired++;
       return ExternalLabel.expired;
     }
     this.lastLabelledTime = time;
+    if (!this.isFinal) return this.matcher.peek(high, low, time, this.window.wait, commit);
     return this.matcher.label(high, low, time, commit);
   }
 

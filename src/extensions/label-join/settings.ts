@@ -15,6 +15,7 @@ import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { ambiguousKeyRule } from './derived-key.js';
+import { earlyRules } from './early/rules.js';
 import { sharedEncoding, sharedSourceRule } from './shared-source.js';
 
 const HOUR = 3_600_000;
@@ -71,6 +72,11 @@ const outcomes = z
       .optional()
       .describe('The unit of times that are numbers, on both sides. Default: inferred from their size'),
     wait: duration(LONGEST_WINDOW).describe('How long after an example its outcome may happen'),
+    learnAfter: duration(LONGEST_WINDOW)
+      .optional()
+      .describe(
+        'How long after an example it is [learned](early-learning.md); predictions still cover all of `wait`. Default: when its window closes',
+      ),
     value: word
       .optional()
       .describe(
@@ -213,6 +219,7 @@ function rules(config: PipelineConfig): Rule[] {
     sharedSourceRule(config, outcomes),
     ...labelRules(config, outcomes),
     ...backfillRules(config, outcomes),
+    ...earlyRules(config.model, outcomes),
     [
       [...writtenTopics, config.serving.kafka?.to].some(isOwn),
       'outcomes.source.kafka.topic: must not be a topic that this pipeline writes',

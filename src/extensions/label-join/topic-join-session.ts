@@ -14,10 +14,12 @@ import { BackfillJoin } from './backfill-join.js';
 import { claim, refresh } from './claim.js';
 import type { CommitStore } from './commit-store.js';
 import { assertValidInput, type TopicJoinContext } from './context.js';
+import { EarlyReleases } from './early/early-releases.js';
 import { BufferPool, WAITING_EXAMPLES } from './example-buffer.js';
 import type { JoinCounts, JoinFigures } from './figures.js';
 import type { JoinCommit, MatchReport } from './generated/commits.js';
 import { missingValues } from './mismatch.js';
+import type { OutcomeProgress } from './partition-join.js';
 
 /**
  * The interval of commits once the join has caught up. Each costs a call to every shard, and checkpoint space for every
@@ -40,6 +42,7 @@ export class TopicJoinSession {
   private error: unknown;
   /** Whether examples are ready to commit, in which case learning limits the rate and the outcomes do not. */
   isCommitting = false;
+  readonly early: EarlyReleases | undefined;
 
   constructor(
     private readonly context: TopicJoinContext,
@@ -49,6 +52,9 @@ export class TopicJoinSession {
     const { maxWaitingBytes, maxSpillBytes } = context.settings;
     this.pool = new BufferPool(maxWaitingBytes, new Spill(context.spillDir, maxSpillBytes, WAITING_EXAMPLES));
     [this.stopping, this.unlink] = linkedAbort(reading.signal);
+    // A command that only shows the examples keeps no positions, and gets each example once.
+    const isLearning = reading.shards ?? reading.stored;
+    this.early = isLearning && context.early && new EarlyReleases(context.early, context, reading, store);
   }
 
   async *pieces(): AsyncIterable<Piece> {
@@ -66,9 +72,11 @@ export class TopicJoinSession {
       const first = yield* this.backfilled(examples);
       this.start(this.bufferExamples(first, examples));
       while (!signal.aborted) {
+        const progress = this.early && this.assignment?.feed.progress();
         const isBehind = yield* this.commitReady();
         this.isCommitting = isBehind;
-        if (!isBehind) await sleep(this.commitInterval(), signal);
+        const isEarlyBehind = progress ? yield* this.releaseEarly(progress) : false;
+        if (!isBehind && !isEarlyBehind) await sleep(this.commitInterval(), signal);
       }
     } finally {
       this.stopping.abort();
@@ -91,6 +99,8 @@ export class TopicJoinSession {
     try {
       for (; !next.done && 'file' in next.value.provenance && !signal.aborted; next = await examples.next()) {
         for await (const piece of join.label(next.value)) {
+          context.early?.evidence.note(piece);
+          await context.early?.evidence.update(reading.shards);
           await reading.onArrival?.(piece);
           yield piece;
         }
@@ -129,7 +139,8 @@ export class TopicJoinSession {
       const { join, mismatches } = entry;
       assignment.assertNoLoss(join);
       const proposed = this.reading.isPaused?.(join.name) ? undefined : join.propose(assignment.feed.progress());
-      const commit = proposed && (await mismatches.admit(proposed));
+      const admitted = proposed && (await mismatches.admit(proposed));
+      const commit = admitted && this.early ? this.early.admitComplete(admitted) : admitted;
       if (commit) due.push({ ...entry, commit });
     }
     return due;
@@ -152,7 +163,8 @@ export class TopicJoinSession {
       if (this.stopping.signal.aborted) return false;
       const { head } = join.buffer;
       const times = this.context.keepsTimes ? new Map<number, number>() : undefined;
-      const { matchedSeconds, start, end, ...rows } = join.take(commit, spans, times);
+      const { learnAfter } = this.context.settings;
+      const { matchedSeconds, earlyLabels, start, end, ...rows } = join.take(commit, spans, times, learnAfter);
       const { name, lastLabelledTime } = join;
       mismatches.note(rows.labels);
       assignment.memory.noteLabelled(join, spans.count);
@@ -162,6 +174,7 @@ export class TopicJoinSession {
       isBehind ||= join.isReplaying || mismatches.wasCut || (join.buffer.head !== head && join.buffer.rows > 0);
       yield {
         ...rows,
+        early: this.early?.stagesOf(commit, rows.labels, earlyLabels),
         partition: name,
         provenance: { topic: this.context.topics.examples.name, partition },
         epoch: 0,
@@ -174,6 +187,12 @@ export class TopicJoinSession {
     }
     if (assignment.start.examplePartitions > 1) await this.store.reportMatches(reports);
     return isBehind;
+  }
+
+  /** Returns whether more examples are ready already. */
+  private async *releaseEarly(progress: OutcomeProgress): AsyncGenerator<Piece, boolean> {
+    const topic = { name: this.context.topics.examples.name, layout: () => this.layout as Layout };
+    return !this.stopping.signal.aborted && (yield* (this.early as EarlyReleases).release(progress, topic));
   }
 
   private async bufferExamples(first: IteratorResult<Piece>, rest: AsyncIterator<Piece>): Promise<void> {
@@ -189,6 +208,7 @@ export class TopicJoinSession {
       if (last >= 0 && keyReader.times[last] <= Date.now() + settings.maxFuture)
         stall.newestExample = keyReader.times[last];
       await join.buffer.append(piece, keyReader);
+      await this.early?.append(piece, keyReader);
       await this.reading.onArrival?.(piece);
     }
   }
@@ -218,9 +238,11 @@ export class TopicJoinSession {
     );
     if (own.length === 0) return positions;
     if (own.some(({ partition }) => partition < 0)) throw interruption('a new partition is not known yet');
+    await this.early?.claim(ownPartitions, compare);
     const outcomes = await refresh(claimed, context, signal);
     const start = { own, outcomes, origins, examplePartitions: examples.length };
     this.assignment = new Assignment(start, context, { pool, store, reject: reading.reject });
+    this.early?.begin(this.assignment, pool);
     this.start(this.readOutcomes(this.assignment));
     this.start(this.watch(this.assignment));
     return positions;
@@ -261,7 +283,8 @@ export class TopicJoinSession {
   }
 
   partitionsWithBacklog(): string[] {
-    return this.assignment?.partitionsWithBacklog() ?? [];
+    const complete = this.assignment?.partitionsWithBacklog() ?? [];
+    return this.early?.partitionsWithBacklog(complete) ?? complete;
   }
 
   timeOf(partition: string): number | undefined {

@@ -7,6 +7,9 @@ import { overriding } from '../../records/stream/overriding.js';
 import type { Piece, ReadOptions, Source, Watermarks } from '../../records/stream/source.js';
 import { CommitStore } from './commit-store.js';
 import { asOutcomePartition, MIN_ROWS_TO_CHECK, type TopicJoinContext } from './context.js';
+import { delaysOf, isEarlyName } from './early/delays.js';
+import { earlyContextOf } from './early/early-context.js';
+import { asEarlyPartition } from './early/early-releases.js';
 import { type JoinFigures, noCounts } from './figures.js';
 import type { JoinedSource } from './joined-source.js';
 import { RecentLabels } from './recent-labels.js';
@@ -18,7 +21,7 @@ import { TopicJoinSession } from './topic-join-session.js';
 /** This many offsets at the end of each partition are sampled before a run, and by `freshet check`. */
 const SAMPLE_OFFSETS = 1000;
 
-type TopicJoinOptions = Omit<TopicJoinContext, 'counts' | 'recentLabels' | 'settled'>;
+type TopicJoinOptions = Omit<TopicJoinContext, 'counts' | 'recentLabels' | 'settled' | 'early'>;
 
 /**
  * Labels examples on a topic by outcomes on another, or on the same one. Only the examples are read in the consumer
@@ -31,7 +34,9 @@ export class TopicJoin {
   private isLearning = false;
 
   constructor(options: TopicJoinOptions) {
-    this.context = { ...options, counts: noCounts(), recentLabels: new RecentLabels(), settled: new Map() };
+    const delays = delaysOf(options.settings);
+    const early = delays && earlyContextOf(delays);
+    this.context = { ...options, early, counts: noCounts(), recentLabels: new RecentLabels(), settled: new Map() };
     options.topics.outcomes.watch();
   }
 
@@ -45,6 +50,7 @@ export class TopicJoin {
       read: (reading: ReadOptions) => this.read(reading),
       locate: (to: Parameters<Source['locate']>[0]) => this.locate(to),
       partitionsWithBacklog: () => this.session?.partitionsWithBacklog() ?? [],
+      followed: () => [...(examples.followed?.() ?? []), ...(this.session?.early?.followed() ?? [])],
       acknowledge: (watermarks: Map<string, Watermarks>, isLast: boolean, count?: number) =>
         this.acknowledge(watermarks, isLast, count),
       skip: () => this.skip(),
@@ -187,12 +193,16 @@ export class TopicJoin {
   private async locate(to: Parameters<Source['locate']>[0]): Promise<Partition[]> {
     const { examples, topics } = this.context;
     const outcomes = (await topics.outcomes.describe()) ?? [];
-    return [...(await examples.locate(to)), ...outcomes.map((one) => asOutcomePartition(toPartition(one, 0)))];
+    const own = await examples.locate(to);
+    const early = this.context.early ? own.map(asEarlyPartition) : [];
+    return [...own, ...early, ...outcomes.map((one) => asOutcomePartition(toPartition(one, 0)))];
   }
 
   private async acknowledge(watermarks: Map<string, Watermarks>, isLast: boolean, count?: number): Promise<void> {
     for (const [partition, { safe }] of watermarks) this.context.settled.set(partition, safe);
-    await this.context.examples.acknowledge?.(watermarks, isLast, count);
+    this.session?.early?.acknowledge(watermarks);
+    const ofTopic = new Map([...watermarks].filter(([name]) => !isEarlyName(name)));
+    await this.context.examples.acknowledge?.(ofTopic, isLast, count);
   }
 
   private skip(): string | undefined {

@@ -2,6 +2,7 @@ import { componentsOf } from '../../base/components.js';
 import type { RequiredRight } from '../../kafka/rights/required-rights.js';
 import type { SupplyingExtension } from '../../learning/inference/computed-columns.js';
 import type { LabelExtension } from '../../learning/inference/external-labels.js';
+import type { ShardClient } from '../../parameter-server/client/shard-client.js';
 import type { Records } from '../../records/parser.js';
 import type { InputConfig } from '../../records/settings.js';
 import type { Layout, ModelSpec } from '../../records/spec.js';
@@ -13,6 +14,7 @@ import type { Summary } from '../run-contract.js';
 import type { ConfigurableComponent } from '../settings/component-settings.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import type { SourceContext } from './connector.js';
+import type { EarlyScores } from './early-scores.js';
 import type { RunContext, RunningExtension } from './run-context.js';
 
 export type OpenSource = (context: SourceContext) => Promise<Source>;
@@ -49,6 +51,8 @@ export interface Extension
   supplyToTests?(records: Records, spec: ModelSpec, config: PipelineConfig): Promise<Records>;
   /** Returns the input settings of any further records that the extension reads. */
   inputs?(config: PipelineConfig): Pick<InputConfig, 'registry'>[];
+  /** For a source that releases examples twice. Workers call it, so import its code statically. */
+  earlyScores?(shards: ShardClient[] | undefined): EarlyScores;
   kafkaRights?(config: PipelineConfig): RequiredRight[];
   /** Returns the names of any models that the shards should learn beside the pipeline's own. */
   otherModels?(config: PipelineConfig): string[];
@@ -81,6 +85,11 @@ export function enabledExtensions(config: PipelineConfig): Extension[] {
 
 export function publishedFilesOf(config: PipelineConfig): PublishedFiles {
   return allExtensions().flatMap((extension) => extension.publishedFiles?.(config) ?? [])[0] ?? {};
+}
+
+/** A solver has no shards, and gets a store in this process. */
+export function earlyScoresOn(shards: ShardClient[] | undefined): EarlyScores {
+  return allExtensions().flatMap((extension) => extension.earlyScores?.(shards) ?? [])[0];
 }
 
 export function mainName({ name, model }: PipelineConfig): string {

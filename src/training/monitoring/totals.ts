@@ -93,7 +93,7 @@ export class Totals {
     if (status === 'replayed') this.replayed += examples;
     if (status !== 'new') return;
     this.sampleRate();
-    if (examples > 0) this.lastExampleAt = Date.now();
+    if (examples > 0 || result.earlyRows) this.lastExampleAt = Date.now();
     this.rejectedSinceExample = examples > 0 ? 0 : this.rejectedSinceExample + rejected.length;
     this.examples += examples;
     this.positives += positives;

@@ -54,6 +54,10 @@ export interface BatchResult {
   lagShare?: number;
   /** The scores of every model, if there are several and the rows are only scored. */
   allScores?: Float32Array[];
+  /** The rows that were learned from an early label. They count as examples once their labels are complete. */
+  earlyRows?: number;
+  /** If some scores were made at an early release, a time before all of those, in epoch milliseconds. */
+  scoredAt?: number;
   /** Under softmax, each row's class, which `scores` do not hold. */
   classes?: Float64Array;
   predictions?: string;

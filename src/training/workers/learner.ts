@@ -8,10 +8,12 @@ import type { Decoders } from '../../records/parser.js';
 import type { InferredColumn, ModelSpec } from '../../records/spec.js';
 import { badRecordOf, rangesOf } from '../../records/stream/batch.js';
 import type { BadRecord } from '../../records/stream/source.js';
+import { earlyScoresOn } from '../interfaces/extension.js';
 import { type AskAboutColumns, RevisionReader } from '../late-columns/revision-reader.js';
 import { type BatchResult, countLabels, emptyResult, Stopwatch } from './batch-result.js';
 import { DataProfile } from './data-profile.js';
 import type { DispatchedBatch } from './dispatched-batch.js';
+import { EarlyLearner } from './early/early-learner.js';
 import { DirectExchange, type Exchange, ShardConnections } from './exchange.js';
 import type { Sampling } from './negatives.js';
 import { type BacktestSettings, type ModelAssignment, Passes } from './passes.js';
@@ -68,6 +70,7 @@ export class Learner {
   private lastPushSent: Promise<unknown> = Promise.resolve();
   /** One profile for each model. */
   private profiles: DataProfile[] = [];
+  private earlyLearner: EarlyLearner | undefined;
 
   constructor(
     private readonly shards: ShardClient[],
@@ -128,7 +131,7 @@ export class Learner {
   ): Promise<Promise<BatchResult>[]> {
     const task = this.task as Task;
     const results: Promise<BatchResult>[] = [];
-    const scoresAll = Boolean(task.wantsPredictions || task.publishes) && batch.epoch === 0;
+    const scoresAll = Boolean(task.wantsPredictions || task.publishes || batch.early) && batch.epoch === 0;
     try {
       await workspaceFree;
       await this.decoders.prepare?.(batch);
@@ -163,7 +166,7 @@ export class Learner {
     task: Task,
     batch: DispatchedBatch,
     first: number,
-    parsed: SampledRows,
+    read: SampledRows,
     workspace: BatchWorkspace,
     stopwatch: Stopwatch,
   ): Promise<{ answered: Promise<BatchResult> }> {
@@ -171,18 +174,28 @@ export class Learner {
     const { rows, catalog } = workspace.encoder;
     const { spent } = stopwatch;
     const exchange = exchangeFor(batch, task);
-    const fetched = await exchange.fetch(workspace.keys, batch, stopwatch);
+    if (batch.early) this.earlyLearner ??= new EarlyLearner(earlyScoresOn(this.shards));
+    const early = batch.early && (await this.earlyLearner?.begin(task, workspace, batch));
+    const fetched = await exchange.fetch((early ?? workspace).keys, batch, stopwatch);
     const { concurrency, champion } = fetched;
-    const { scores: allScores, updates, pulledScores } = task.passes.run(workspace, fetched, batch);
+    const passed = (early ?? task.passes).run(workspace, fetched, batch);
     const modelBatch = workspace.batches[champion];
-    const scores = allScores[champion];
     stopwatch.lap('gradients');
     if (workspace.decisions) for (const profile of this.profiles) profile.useDecisions(workspace.decisions);
+    const names = workspace.batches.map(({ rows: own }, model) =>
+      optimizer ? this.profiles[model].names(batch.profile, batch, own, fetched.unnamed[model]) : undefined,
+    );
+    const reported = await early?.report(passed, read, champion);
+    const parsed = reported?.parsed ?? read;
+    const { scores: allScores, pulledScores } = reported ?? passed;
+    const scores = allScores[champion];
     const result: BatchResult = {
       status: 'new',
       epoch: batch.epoch,
       scores,
       pulledScores,
+      earlyRows: reported?.earlyRows,
+      scoredAt: reported?.scoredAt,
       lagShare: batch.epoch === 0 ? task.passes.lagShare : 0,
       spent,
       pullSeconds: spent.pull,
@@ -206,14 +219,14 @@ export class Learner {
     const isFirstPass = !batch.isReplay && batch.epoch === 0;
     const reports = workspace.batches.map(({ rows: own, blend }, model) => ({
       blend: blend && bytesOf(blend.slice()),
-      examples: own === rows ? result.examples : countLabels(own).examples,
+      examples: (own === rows ? result.examples : countLabels(own).examples) - (reported?.unseen[model] ?? 0),
       scores: isFirstPass ? allScores[model] : new Float32Array(0),
-      names: this.profiles[model].names(batch.profile, batch, own, fetched.unnamed[model]),
+      names: names[model],
     }));
     workspace.relabel(parsed.onlyScored);
     // Predictions are published before the push, because rows that a shard has applied are never scored as new again.
     if (publishes && isFirstPass) await this.publish?.(predictionMessages(batch, modelBatch));
     const learned = { result, reports, ranges: rangesOf(batch, first, parsed.next), records: parsed.next - first };
-    return { answered: exchange.send(updates, batch, learned) };
+    return { answered: exchange.send(passed.updates, batch, learned) };
   }
 }

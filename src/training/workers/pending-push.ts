@@ -128,7 +128,7 @@ export class PendingPush implements Exchange {
       if (!last) return [];
       const stopwatch = new Stopwatch(last.spent);
       const updates = this.sums.map((sum) => sum.take());
-      const examples = batches.reduce((sum, { result }) => sum + result.examples, 0);
+      const examples = batches.reduce((sum, { result }) => sum + result.examples + (result.earlyRows ?? 0), 0);
       stopwatch.lap('push');
       const admission: BarrierAdmission = (await barrier?.arrive(examples)) ?? { examples, wasLate: false };
       stopwatch.lap('waiting');

@@ -46,6 +46,16 @@ export const ARRIVALS_READER = 'arrivals';
 
 export const laggingIdOf = (id: string): string => `${id} lagging`;
 
+/**
+ * Records that are learned from early labels are read a third time, between their arrival and their complete label. That
+ * reader has twins too, which start as copies of the lagging ones.
+ */
+export const EARLY_READER = 'early';
+
+export const earlyIdOf = (id: string): string => `${id} early`;
+
+export const laggingIdOfEarly = (earlyId: string): string => laggingIdOf(earlyId.replace(/ early$/, ''));
+
 /** Where each event came from. Within one reader and partition, events must arrive in the order of their positions. */
 export interface Origin {
   reader: string;

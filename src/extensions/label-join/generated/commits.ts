@@ -14,6 +14,7 @@ export interface JoinCommit {
   clock: number;
   clockOffsets: number[];
   onlyPartition?: number | undefined;
+  isFollowUp?: boolean | undefined;
 }
 
 export interface CommitRequest {
@@ -62,6 +63,7 @@ function createBaseJoinCommit(): JoinCommit {
     clock: 0,
     clockOffsets: [],
     onlyPartition: undefined,
+    isFollowUp: undefined,
   };
 }
 
@@ -105,6 +107,9 @@ export const JoinCommit: MessageFns<JoinCommit> = {
     }
     if (message.onlyPartition !== undefined) {
       writer.uint32(96).uint32(message.onlyPartition);
+    }
+    if (message.isFollowUp !== undefined) {
+      writer.uint32(104).bool(message.isFollowUp);
     }
     return writer;
   },
@@ -222,6 +227,14 @@ export const JoinCommit: MessageFns<JoinCommit> = {
             }
 
             message.onlyPartition = reader.uint32();
+            continue;
+          }
+          case 13: {
+            if (tag !== 104) {
+              break;
+            }
+
+            message.isFollowUp = reader.bool();
             continue;
           }
         }

@@ -67,8 +67,8 @@ async function readAll(
   const read = async (data: DataSet | undefined, isTraining: boolean): Promise<RowChunk[]> => {
     const batches: RowChunk[][] = [];
     await data?.feed(spec, threads.workers.length, async (batch, sequence) => {
-      const { layout, count, starts, ends, labels, labelValues } = batch;
-      const records = { layout, bytes: batch.bytes, count, starts, ends, labels, labelValues };
+      const { layout, count, starts, ends, labels, labelValues, labelWeights } = batch;
+      const records = { layout, bytes: batch.bytes, count, starts, ends, labels, labelValues, labelWeights };
       const { chunks, reading } = await threads.workers[sequence % threads.workers.length].call('read', {
         records,
         isTraining,

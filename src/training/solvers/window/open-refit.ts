@@ -1,7 +1,6 @@
 import { join } from 'node:path';
 import { suppliedOf } from '../../../learning/inference/computed-columns.js';
 import { externalLabelsOf } from '../../../learning/inference/external-labels.js';
-import type { Decoders } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { type ColumnSurvey, withLeaksOf } from '../../late-columns/survey.js';
 import { checkName } from '../../negotiation/spec.js';
@@ -12,7 +11,6 @@ import { Refit, type RefitContext } from './refit.js';
 import { WindowFolder } from './window-folder.js';
 
 interface RefitOptions extends Omit<RefitContext, 'evaluator' | 'folder' | 'survey'> {
-  decoders: Decoders;
   fitted: FittedModel | undefined;
   startSurvey(spec: ModelSpec): ColumnSurvey;
   infer(): Promise<ModelSpec | undefined>;
@@ -49,7 +47,7 @@ export async function openRefit({
   if (restoredFit) await evaluator.use(restoredFit.model);
   const header = { partitions: [], read: [], ...stored?.header, name: config.name, spec, settings };
   const refit = new Refit(
-    { ...context, evaluator, folder, survey: startSurvey(spec) },
+    { ...context, decoders, evaluator, folder, survey: startSurvey(spec) },
     header,
     stored?.chunks ?? [],
     restoredFit,

@@ -14,6 +14,8 @@ export interface Chunk {
   bounds: Int32Array;
   /** Each record's label, if the source supplies the labels. */
   labels?: Float64Array;
+  /** A factor for each record's weight, if some labels are early ones. */
+  weights?: Float32Array;
   /** The records before `first` have left the window. */
   first: number;
   count: number;
@@ -23,6 +25,12 @@ export function createChunk(id: number, layout: Layout, leastBytes: number, hasL
   const bytes = new Uint8Array(new SharedArrayBuffer(Math.max(CHUNK_BYTES, leastBytes)));
   const labels = hasLabels ? new Float64Array(CHUNK_RECORDS) : undefined;
   return { id, layout, bytes, labels, bounds: new Int32Array(CHUNK_RECORDS + 1), first: 0, count: 0 };
+}
+
+/** Gives a chunk weights, which are 1 until they are set. */
+export function weightsOf(chunk: Chunk): Float32Array {
+  chunk.weights ??= new Float32Array(CHUNK_RECORDS).fill(1);
+  return chunk.weights;
 }
 
 /** The latest raw records of a stream, limited by count and by size. */
@@ -48,7 +56,7 @@ export class RecordWindow {
   }
 
   /** Copies the chosen records in. */
-  add({ layout, bytes, starts, ends, labels, labelValues }: Records, chosen: number[]): void {
+  add({ layout, bytes, starts, ends, labels, labelValues, labelWeights }: Records, chosen: number[]): void {
     const hasLabels = labels !== undefined;
     let chunk = this.chunks.at(-1);
     if (chunk && JSON.stringify(chunk.layout) !== JSON.stringify(layout)) chunk = undefined;
@@ -64,6 +72,7 @@ export class RecordWindow {
       copyBytes(bytes.subarray(starts[record], ends[record]), chunk.bytes, at);
       chunk.bytes[at + size - 1] = 10;
       if (chunk.labels && labels) chunk.labels[chunk.count] = (labelValues ?? labels)[record];
+      if (labelWeights) weightsOf(chunk)[chunk.count] = labelWeights[record];
       chunk.count++;
       chunk.bounds[chunk.count] = at + size;
       this.count++;
@@ -74,13 +83,14 @@ export class RecordWindow {
 
   /** Returns the window's current records. Later additions do not change them. */
   snapshot(): Records[] {
-    return this.chunks.map(({ layout, bytes, bounds, labels, first, count }) => ({
+    return this.chunks.map(({ layout, bytes, bounds, labels, weights, first, count }) => ({
       layout,
       bytes: bytes.subarray(0, bounds[count]),
       count: count - first,
       starts: bounds.slice(first, count),
       ends: bounds.slice(first + 1, count + 1).map((end) => end - 1),
       ...(labels && { labels: new Uint8Array(count - first), labelValues: labels.slice(first, count) }),
+      labelWeights: weights?.slice(first, count),
     }));
   }
 

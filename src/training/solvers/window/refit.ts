@@ -123,9 +123,9 @@ export class Refit implements RefitView {
   }
 
   private hasNewExamples(): boolean {
-    const { totals, config } = this.context.input.context;
+    const { config } = this.context.input.context;
     const { count, isFull } = this.reader.window;
-    return (count >= config.refit.minExamples || (isFull && count > 0)) && totals.examples !== this.last?.read;
+    return (count >= config.refit.minExamples || (isFull && count > 0)) && this.reader.added !== this.last?.read;
   }
 
   /** A growing window is also fitted whenever it doubles, so that a model of a few rows is not served for long. */
@@ -152,8 +152,7 @@ export class Refit implements RefitView {
 
   private async refit(stop: AbortSignal): Promise<void> {
     const { fitter, adopt, evaluator, log } = this.context;
-    const { totals } = this.context.input.context;
-    const began = { at: Date.now(), read: totals.examples, windowExamples: this.windowExamples };
+    const began = { at: Date.now(), read: this.reader.added, windowExamples: this.windowExamples };
     const chunks = this.reader.window.snapshot();
     const data = dataSetOf(chunks, stop);
     const unsurveyed = latestRecords(chunks, this.last ? began.read - this.last.read : Infinity);

@@ -18,7 +18,7 @@ import type { Model } from '../../../learning/model.js';
 import { followedBySections, sectionsIn } from '../../../learning/model-sections.js';
 import type { Partition, Range } from '../../../parameter-server/rpc/generated/shard.js';
 import type { ModelSpec } from '../../../records/spec.js';
-import { type Chunk, createChunk } from './record-window.js';
+import { type Chunk, createChunk, weightsOf } from './record-window.js';
 
 const WINDOW_FILE: FileKind = { magic: 'FRESHETW', version: 5, noun: 'window file' };
 const INDEX = 'index.bin';
@@ -34,7 +34,10 @@ export interface WindowHeader {
   read: Range[];
 }
 
-type Index = WindowHeader & { chunks: Omit<Chunk, 'bytes' | 'bounds' | 'labels'>[]; sectionKeys?: string[] };
+type Index = WindowHeader & {
+  chunks: Omit<Chunk, 'bytes' | 'bounds' | 'labels' | 'weights'>[];
+  sectionKeys?: string[];
+};
 type StoredWindow = { header: WindowHeader; chunks: Chunk[]; sections: Model['sections'] };
 
 /**
@@ -72,6 +75,7 @@ export class WindowFolder {
       chunk.bounds.set(wordsOf(parts[0]));
       copyBytes(parts[1], chunk.bytes, 0);
       if (chunk.labels) copyBytes(parts[2], bytesOf(chunk.labels), 0);
+      if (parts.length > 3) copyBytes(parts[3], bytesOf(weightsOf(chunk)), 0);
       chunks.push(chunk);
       this.written.set(id, count);
     }
@@ -82,12 +86,13 @@ export class WindowFolder {
   async save(header: WindowHeader, live: Chunk[], sections?: Model['sections']): Promise<void> {
     const chunks = live.map((chunk) => ({ ...chunk }));
     await mkdir(this.folder, { recursive: true });
-    for (const { id, bytes, bounds, labels, count } of chunks) {
+    for (const { id, bytes, bounds, labels, weights, count } of chunks) {
       if (this.written.get(id) === count && existsSync(join(this.folder, chunkName(id)))) continue;
       await writeFrames(join(this.folder, chunkName(id)), WINDOW_FILE, [
         { kind: Frames.keys, payload: bytesOf(bounds.slice(0, count + 1)) },
         { kind: Frames.keys, payload: bytes.subarray(0, bounds[count]) },
         ...(labels ? [{ kind: Frames.keys, payload: bytesOf(labels.slice(0, count)) }] : []),
+        ...(weights ? [{ kind: Frames.keys, payload: bytesOf(weights.slice(0, count)) }] : []),
       ]);
     }
     const index: Index = {

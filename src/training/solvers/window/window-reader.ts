@@ -1,11 +1,14 @@
+import type { Decoders } from '../../../records/parser.js';
 import { Coverage } from '../../../records/stream/ranges.js';
 import type { Evaluator } from '../evaluator.js';
 import { PositionStore, type StreamContext } from '../position-store.js';
+import { EarlyExamples } from './early-examples.js';
 import { type Chunk, RecordWindow } from './record-window.js';
 import type { WindowFolder, WindowHeader } from './window-folder.js';
 
 export interface WindowContext extends StreamContext {
   evaluator: Evaluator;
+  decoders: Decoders;
   /** Absent without a state folder. */
   folder: WindowFolder | undefined;
   onLearned(): void;
@@ -15,6 +18,9 @@ export interface WindowContext extends StreamContext {
 export class WindowReader {
   readonly window: RecordWindow;
   readonly positions: PositionStore;
+  /** The records that have entered the window in this process. */
+  added = 0;
+  private early: EarlyExamples | undefined;
   private saving: Promise<void> = Promise.resolve();
 
   constructor(
@@ -29,12 +35,16 @@ export class WindowReader {
 
   /** Resolves when the signal aborts or the source ends. */
   follow(signal: AbortSignal): Promise<void> {
-    const { evaluator, onLearned } = this.context;
+    const { evaluator, decoders, onLearned } = this.context;
     return this.positions.follow(this.header.spec, signal, async (batch) => {
-      const { counts, kept, scores } = await evaluator.evaluate(batch);
+      const evaluation = await evaluator.evaluate(batch);
+      if (batch.early) this.early ??= new EarlyExamples(this.header.spec, decoders);
+      const staged = batch.early && (await this.early?.take(batch, evaluation));
+      const { counts, kept, scores } = staged ?? evaluation;
       // The batch's bytes stay valid after `settle`, until the next batch is requested.
       await this.context.input.settle(batch, counts, scores);
-      this.window.add(batch, kept);
+      this.window.add(staged?.records ?? batch, kept);
+      this.added += kept.length;
       this.positions.movePast(batch);
       if (kept.length > 0) onLearned();
     });

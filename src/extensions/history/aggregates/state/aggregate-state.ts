@@ -8,9 +8,11 @@ import {
   type AggregateInput,
   type AggregateValues,
   ARRIVALS_READER,
+  EARLY_READER,
   type Events,
   type HistoryStatistics,
   laggingIdOf,
+  laggingIdOfEarly,
 } from '../store.js';
 import { actionsFor, BatchPositions, hasKey, keyArraysOf } from './actions.js';
 import { Eviction } from './eviction.js';
@@ -60,6 +62,8 @@ export class AggregateState {
     const { count, origin } = events;
     const isArrival = origin?.reader === ARRIVALS_READER;
     if (isArrival && !this.watermarks.hasReader(ARRIVALS_READER)) this.createLaggingTwins(events.inputs);
+    const isEarly = origin?.reader === EARLY_READER;
+    if (isEarly) this.createEarlyTwins(events.inputs);
     const actions = this.actionsOf(events, Action.add);
     const { tasks, values } = this.plan(events, actions, (definition) => this.require(definition));
     const positions = origin && new BatchPositions(origin, count, this.watermarks.of(origin));
@@ -69,7 +73,7 @@ export class AggregateState {
     for (let start = 0; start < count; start += EVENTS_PER_TURN) {
       const end = Math.min(count, start + EVENTS_PER_TURN);
       for (const task of tasks) this.run(task, start, end);
-      const added = isArrival ? 0 : this.tally(events.times, [...actions], start, end, reach);
+      const added = isArrival || isEarly ? 0 : this.tally(events.times, [...actions], start, end, reach);
       for (const { tables } of this.aggregators()) for (const one of tables) one.sweep(added);
       this.eviction.keepWithin(maxBytes, () => this.aggregators());
     }
@@ -123,14 +127,24 @@ export class AggregateState {
   }
 
   private createLaggingTwins(inputs: AggregateInput[]): void {
-    for (const definition of inputs.map(definitionOf)) {
-      const original = this.require(definition);
-      const twin = this.require({ ...definition, id: laggingIdOf(definition.id) });
-      for (const [index, tables] of twin.tables.entries()) {
-        for (let segment = this.owned.first; segment < this.owned.end; segment++) {
-          tables.clear(segment);
-          tables.load(segment, original.tables[index].save(segment));
-        }
+    for (const definition of inputs.map(definitionOf))
+      this.copy(definition, { ...definition, id: laggingIdOf(definition.id) });
+  }
+
+  /** A seed model may bring twins, which are out of date for a reader that has yet to start. */
+  private createEarlyTwins(inputs: AggregateInput[]): void {
+    const hasStarted = this.watermarks.hasReader(EARLY_READER);
+    for (const twin of inputs.map(definitionOf))
+      if (!hasStarted || !this.aggregates.has(nameOf(twin)))
+        this.copy({ ...twin, id: laggingIdOfEarly(twin.id) }, twin);
+  }
+
+  private copy(from: Definition, to: Definition): void {
+    const original = this.require(from);
+    for (const [index, tables] of this.require(to).tables.entries()) {
+      for (let segment = this.owned.first; segment < this.owned.end; segment++) {
+        tables.clear(segment);
+        tables.load(segment, original.tables[index].save(segment));
       }
     }
   }
