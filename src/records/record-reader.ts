@@ -1,6 +1,7 @@
 import { isAscii } from 'node:buffer';
 import { Bytes, Scratch } from '../base/bytes.js';
 import { messageOf } from '../base/errors.js';
+import type { EarlyLabels } from './early-labels.js';
 import { envelopeKeptBy, type KeptEnvelope } from './envelopes/kept.js';
 import { startOfJson } from './envelopes/prefix.js';
 import { Unwrapper } from './envelopes/unwrapper.js';
@@ -29,6 +30,10 @@ export interface Records {
   labels?: Uint8Array;
   /** If the external labels are amounts, each record's amount. `labels` then says whether it had any outcome. */
   labelValues?: Float64Array;
+  /** A factor for each record's weight. */
+  labelWeights?: Float32Array;
+  /** Set if the source may release an example before its label is complete. */
+  early?: EarlyLabels;
 }
 
 /** The optional steps before parsing, which use a schema, a registry or the user's module. */

@@ -14,6 +14,8 @@ export interface ExternalLabels {
   readonly delay: number;
   /** Whether the labels are numbers, and not yes or no. */
   readonly areAmounts: boolean;
+  /** Whether an example may also be released before that, with an early label. */
+  readonly hasEarlyLabels?: boolean;
   /** The column of event times. Absent if they are the source's timestamps. */
   readonly timeColumn: string | undefined;
   /** The unit of those times, if the settings give it. */

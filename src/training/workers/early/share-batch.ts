@@ -10,7 +10,7 @@ const MIN_ROW_VARIANCE = 1e-3;
 const MIN_CURVATURE = 0.02;
 
 /**
- * A batch of a linear logistic model that learns by assumed-density filtering, as AdPredictor does (Graepel et al., 2010).
+ * A batch of a linear logistic model that learns by assumed-density filtering.
  * A key's accumulator is the precision that its examples have added, so steps fall with the examples and not with their
  * square root. AdaGrad's steps would leave several percent of noise in the share, and so in every prediction.
  */

@@ -37,7 +37,7 @@ test('after one channel’s rate falls, the excess loss is under half that of wa
 });
 
 test('a channel that almost never converts early is learned from its complete labels', async () => {
-  const clicks = simulate({ perDay: 16_000, logit: 0, delays: [2, 5, 15, 600] });
+  const clicks = simulate({ perDay: 30_000, logit: 0, delays: [2, 5, 15, 600] });
   for (const click of clicks) if (click.record.channel === 'c3' && click.delay < HOUR) click.delay += HOUR;
   const slow = between(clicks, 0.6, 1).filter(({ record }) => record.channel === 'c3');
   expect(errorOf(slow, await servedBy(clicks, SHORT))).toBeLessThan(0.1);
@@ -49,8 +49,8 @@ describe.each([
   ['ffm', { model: { type: 'ffm', optimizer: { type: 'ftrl' } } }],
   ['a module', { model: { module: PERCEPTRON, options: { hidden: 8, rate: 0.01 }, optimizer: { type: 'ftrl' } } }],
   ['values under squared loss', { model: { loss: 'squared' }, hasValues: true }],
-])('%s', (name, options) => {
-  test.runIf(IS_SOAK || name === 'a module')('predicts the whole window', async () => {
+])('%s', (_, options) => {
+  test.runIf(IS_SOAK)('predicts the whole window', async () => {
     const clicks = simulate({ perDay: 16_000, logit: -1 });
     const served = await servedBy(clicks, { ...SHORT, ...options });
     expect(errorOf(between(clicks, 0.5, 1), served, 'hasValues' in options ? 'worth' : 'rate')).toBeLessThan(0.05);

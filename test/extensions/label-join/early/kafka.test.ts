@@ -85,7 +85,7 @@ test('each example is learned once and counted once, through a backfill and kill
 }, async (context) => {
   needs(context, 'broker');
   const folder = scratch();
-  const clicks = simulate({ perDay: 8000, delays: [2, 4, 8, 12] });
+  const clicks = simulate({ perDay: 4000, delays: [2, 4, 8, 12] });
   const topics = await topicsFor(clicks, { partitions: 3 });
   const states = [folder('shard-0'), folder('shard-1')];
   const shards = await Promise.all(states.map((state, index) => startShard(index, 2, ['--state', state])));

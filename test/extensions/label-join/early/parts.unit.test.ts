@@ -1,12 +1,18 @@
 import { expect, test } from 'vitest';
 import '../../../../src/app/components.js';
 import { parsePipeline } from '../../../../src/app/settings/parse.js';
+import { ShadowEvaluation } from '../../../../src/extensions/guard/shadow-evaluation.js';
 import { OpenWindows } from '../../../../src/extensions/label-join/early/file-stages.js';
 import { earlyScores } from '../../../../src/extensions/label-join/early/requests.js';
 import { JoinSection } from '../../../../src/extensions/label-join/early/section.js';
 import { SilenceWatch } from '../../../../src/extensions/label-join/early/silence.js';
 import { Stage } from '../../../../src/records/early-labels.js';
+import { EarlyExamples } from '../../../../src/training/solvers/window/early-examples.js';
+import { RecordWindow } from '../../../../src/training/solvers/window/record-window.js';
+import { WindowFolder } from '../../../../src/training/solvers/window/window-folder.js';
 import { HeldScores } from '../../../../src/training/workers/early/held-scores.js';
+import { modelInProcess, recordsOf } from '../../../models/support.js';
+import { scratch } from '../../../support/cli.js';
 
 test.each([
   [{ learnAfter: '1d' }, {}, /learnAfter: must be shorter than outcomes.wait/],
@@ -77,4 +83,61 @@ test('a follow-up gets the early label that was learned, even if an earlier outc
   const followUps = batchWith(Stage.followUp, [1, 1]);
   expect([...(await held.recall(followUps, [0, 1])).margins[0]]).toEqual([-2, Number.NaN]);
   expect([...followUps.early.labels]).toEqual([0, 1]);
+});
+
+test.each([
+  ['before', 1, undefined],
+  ['after', Number.MAX_SAFE_INTEGER, 1],
+])('a follow-up that was scored %s the hold began', async (_, scoredAt, weight) => {
+  const records = recordsOf(['1 0:1:1', '0 0:2:1']);
+  const { spec, store } = await modelInProcess({}, records);
+  const shadow = new ShadowEvaluation(spec, { pull: async ([keys]) => [store.pull(keys)] }, {}, 10);
+  const batch = { ...records, epoch: 0, early: { stages: Uint8Array.of(Stage.followUp, Stage.early) } };
+  await shadow.take(batch)([{ scores: Float32Array.of(0, 1, 1), scoredAt }]);
+  // The early row never counts, since its label is not complete.
+  expect(shadow.latest()?.snapshot.weight).toBe(weight);
+});
+
+const COUNT = 400;
+const LAYOUT = { format: 'json' };
+
+test('a refit window takes each example once, with a weighted label whose mean is that of the whole window', async () => {
+  const { spec } = await modelInProcess({}, recordsOf(['{"label":1,"ad":"a"}', '{"label":0,"ad":"b"}'], LAYOUT));
+  const examples = new EarlyExamples(spec, {});
+  const window = new RecordWindow(10_000, 1 << 20);
+  /** Two examples in five convert, and half of those convert early. */
+  async function release(stage, firstOffset, margin) {
+    const kept = [...Array(COUNT).keys()];
+    const early = {
+      seed: 1,
+      stages: new Uint8Array(COUNT).fill(stage),
+      labels: Float64Array.from(kept, (at) => Number(at % 5 < 1)),
+    };
+    const labels = Uint8Array.from(kept, (at) => Number(at % 5 < (stage === Stage.early ? 1 : 2)));
+    const batch = {
+      ...recordsOf(
+        kept.map(() => '{"ad":"a"}'),
+        LAYOUT,
+      ),
+      labels,
+      early,
+      ranges: [{ partition: 't/0', firstRecord: 0 }],
+      offsets: Float64Array.from(kept, (at) => firstOffset + at),
+      places: new Float64Array(COUNT),
+    };
+    const scores = Float32Array.from(kept.flatMap((at) => [margin, labels[at], 1]));
+    const taken = await examples.take(batch, { counts: {}, kept, scores });
+    window.add(taken.records, taken.kept);
+    return [taken.counts.examples, taken.counts.positives, taken.kept.length, taken.scores[0]];
+  }
+  expect(await release(Stage.complete, 0, -1)).toEqual([COUNT, 160, COUNT, -1]);
+  expect(await release(Stage.early, COUNT, -2)).toEqual([0, 0, COUNT, undefined]);
+  expect(await release(Stage.followUp, COUNT, -3)).toEqual([COUNT, 160, 0, -2]);
+
+  const folder = new WindowFolder(scratch()('window'));
+  await folder.save({}, window.chunks);
+  const [{ labelValues, labelWeights }] = new RecordWindow(10_000, 1 << 20, (await folder.load()).chunks).snapshot();
+  const weights = labelWeights.subarray(COUNT);
+  const weighted = weights.reduce((sum, weight, at) => sum + weight * labelValues[COUNT + at], 0);
+  expect(weighted / weights.reduce((sum, weight) => sum + weight)).toBeCloseTo(0.4, 1);
 });
