@@ -1,3 +1,4 @@
+import { isEarly } from './early-labels.js';
 import { type DerivingPurpose, deriving } from './expressions/deriving-sink.js';
 import { ExternalLabel, externalLabelRejection, labelOfSum } from './external-labels.js';
 import { foldName } from './features/column-names.js';
@@ -94,12 +95,14 @@ export class Parser {
         const status = labels
           ? this.readWithExternalLabel(record, labels[record], records.labelValues?.[record])
           : reader.read(record);
+        if (records.labelWeights) encoder.rows.weights[encoder.rows.count] *= records.labelWeights[record];
         if (status === 'row' && leafModel) leafModel.leaves.add(leafModel.parser.readSingleRow(record), encoder.rows);
         if (status === 'row') encoder.finish(record, needsLabel);
-        else if (status === 'filtered') parsed.filtered.push(record);
+        else if (status === 'filtered' && !isEarly(records.early, record)) parsed.filtered.push(record);
       } catch (error) {
         if (!(error instanceof Rejection)) throw error;
-        parsed.rejected.push({ record, reason: error.reason, message: error.message });
+        if (!isEarly(records.early, record))
+          parsed.rejected.push({ record, reason: error.reason, message: error.message });
       }
     }
     encoder.begin();
