@@ -39,9 +39,11 @@ export function liveModelVersions(cluster: Cluster, name?: string): ModelVersion
         const problem = whyUnusable(status, learned);
         if (problem) throw failure(`Shard ${status.index} is not fit to publish from: ${problem}. Let it catch up.`);
       }
-      const content = cluster.statuses.map(({ boot, examples, keys, settings, sections }) => [
+      // Early labels change the weights without adding examples, which `learnedAt` shows.
+      const content = cluster.statuses.map(({ boot, examples, learnedAt, keys, settings, sections }) => [
         boot,
         examples,
+        learnedAt,
         keys,
         settings,
         sections,

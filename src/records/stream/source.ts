@@ -25,6 +25,7 @@ export interface Piece {
   times?: Map<number, number>;
   labels?: Records['labels'];
   labelValues?: Records['labelValues'];
+  early?: Records['early'];
   /** Each piece starts where the previous piece of its partition ended, even if the offsets have gaps. */
   start: Position;
   end: Position;

@@ -9,9 +9,11 @@ import {
   type AggregateInput,
   type AggregateValues,
   ARRIVALS_READER,
+  EARLY_READER,
   type Events,
   type HistoryStatistics,
   laggingIdOf,
+  laggingIdOfEarly,
 } from '../store.js';
 import { actionsFor, BatchPositions, hasKey, keyArraysOf } from './actions.js';
 import { Eviction } from './eviction.js';
@@ -75,6 +77,8 @@ export class AggregateState {
     const { count, origin } = events;
     const isArrival = origin?.reader === ARRIVALS_READER;
     if (isArrival && !this.watermarks.hasReader(ARRIVALS_READER)) this.createLaggingTwins(events.inputs);
+    const isEarly = origin?.reader === EARLY_READER;
+    if (isEarly) this.createEarlyTwins(events.inputs);
     const { groups, values } = this.plan(events, Action.add, (definition) => this.require(definition));
     const positions = origin && new BatchPositions(origin, count, this.watermarks.of(origin));
     for (const { keys, actions } of groups) positions?.markReplays(keys, actions);
@@ -85,7 +89,7 @@ export class AggregateState {
     for (let start = 0; start < count; start += EVENTS_PER_TURN) {
       const end = Math.min(count, start + EVENTS_PER_TURN);
       for (const group of groups) this.run(group, start, end);
-      const added = isArrival ? 0 : this.tally(events.times, groups, start, end, reach);
+      const added = isArrival || isEarly ? 0 : this.tally(events.times, groups, start, end, reach);
       this.tables.sweep(KEYS_SWEPT_PER_KEY_ADDED * added * groups.length);
       this.eviction.keepWithin(maxBytes);
     }
@@ -139,12 +143,24 @@ export class AggregateState {
   }
 
   private createLaggingTwins(inputs: AggregateInput[]): void {
+    this.copy(inputs.map(definitionOf).map((original) => [original, { ...original, id: laggingIdOf(original.id) }]));
+  }
+
+  /** A seed model may bring twins, which are out of date for a reader that has yet to start. */
+  private createEarlyTwins(inputs: AggregateInput[]): void {
+    const hasStarted = this.watermarks.hasReader(EARLY_READER);
+    const missing = inputs.map(definitionOf).filter((twin) => !hasStarted || !this.aggregates.has(nameOf(twin)));
+    if (missing.length > 0) this.copy(missing.map((twin) => [{ ...twin, id: laggingIdOfEarly(twin.id) }, twin]));
+  }
+
+  /** Replaces the lists of each twin with copies of its original's. */
+  private copy(pairs: [original: Definition, twin: Definition][]): void {
     const { tables } = this;
     const twinTags: number[] = [];
-    for (const definition of inputs.map(definitionOf)) {
-      const original = this.require(definition);
-      const twin = this.require({ ...definition, id: laggingIdOf(definition.id) });
-      for (const [index, { tag }] of original.lists.entries()) twinTags[tag] = twin.lists[index].tag;
+    for (const [original, twin] of pairs) {
+      const originalLists = this.require(original).lists;
+      const twinLists = this.require(twin).lists;
+      for (const [index, { tag }] of originalLists.entries()) twinTags[tag] = twinLists[index].tag;
     }
     for (let segment = this.owned.first; segment < this.owned.end; segment++) {
       tables.filter(segment, ({ words }, _, list) => !twinTags.includes(words[list + ListHeader.tag]));
