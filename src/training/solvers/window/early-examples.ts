@@ -24,7 +24,8 @@ export interface StagedRecords extends ScoredRecords {
 /** Yields where each row's margin is, and the row's record. A join labels every row, so `kept` lists them all. */
 function* rowsOf(parts: ScoredRows[], kept: number[]): Iterable<[scores: Float32Array, at: number, record: number]> {
   let row = 0;
-  for (const { scores } of parts) for (let at = 0; at < scores.length; at += SCORE_WIDTH) yield [scores, at, kept[row++]];
+  for (const { scores } of parts)
+    for (let at = 0; at < scores.length; at += SCORE_WIDTH) yield [scores, at, kept[row++]];
 }
 
 /**
