@@ -5,7 +5,7 @@ import { sumsOf } from '../../src/learning/evaluation/sums.js';
 import { createBatch } from '../../src/learning/model-type.js';
 import { ShardState } from '../../src/parameter-server/shard/state.js';
 import { optimizerFor } from '../../src/training/settings/optimizer-choice.js';
-import { linesFor, modelInProcess, recordsOf } from '../models/support.js';
+import { linesFor, modelInProcess, randomFrom, recordsOf } from '../models/support.js';
 import { fixture, scratch, succeed, train, weightsOf } from '../support/cli.js';
 import { learn, openShards } from '../training/synchronisation/support.js';
 
@@ -32,23 +32,29 @@ async function laneModel(loss) {
   return { ...model, step };
 }
 
-test('each lane is AdaGrad on its own error, and callers get their blend', async () => {
+test('each lane follows the worked formula, and callers get their blend', async () => {
   const { step, store, optimizer } = await laneModel('logistic');
   const labels = [1, 1, 0, 1, 0, 0, 1, 1, 1, 1, 0, 1];
   const lines = labels.map((label) => `${label} 0:7:1`);
   step(lines.slice(0, 5));
+  const sharesByBatch = [[0.25, 0.25, 0.25, 0.25], [...store.blend.subarray(0, 4)]];
   const { keys } = step(lines.slice(5));
-  // The feature and the bias are in every row, so they have the same weight.
-  const expected = [1, 0.4, 4, 1.5].map((factor, lane) => {
-    let weight = 0;
-    let accumulator = 0;
-    for (const label of labels) {
-      const gradient = 1 / (1 + Math.exp(-2 * weight)) - label;
-      accumulator = (lane === 3 ? 0.98 : 1) * accumulator + gradient ** 2;
-      weight -= (factor * optimizer.learningRate * gradient) / (1 + Math.sqrt(accumulator));
+  const expected = [0, 1, 2, 3].map(() => [0, 0]);
+  for (const [row, label] of labels.entries()) {
+    const blendOf = (values) =>
+      values.reduce((sum, value, lane) => sum + sharesByBatch[row < 5 ? 0 : 1][lane] * value, 0);
+    // The feature and the bias are in every row, so they have the same weight.
+    const errorAt = (weight) => 1 / (1 + Math.exp(-2 * weight)) - label;
+    const weights = expected.map(([weight]) => weight);
+    const shift = errorAt(blendOf(weights)) - blendOf(weights.map(errorAt));
+    for (const [lane, factor] of [1, 0.4, 4, 1.5].entries()) {
+      const gradient = errorAt(weights[lane]) + shift;
+      const past = (lane === 3 ? 0.98 : 1) * expected[lane][1];
+      const damping = past + Math.max(gradient ** 2, lane === 3 ? 1 : 0);
+      const move = (factor * optimizer.learningRate * gradient) / (1 + Math.sqrt(damping));
+      expected[lane] = [weights[lane] - move, past + gradient ** 2];
     }
-    return [weight, accumulator];
-  });
+  }
   const lanes = [...store.pullForLearning(keys.subarray(0, 2))].filter((_, at) => at !== 2);
   expect(lanes).toEqual(expected.flat().map((value) => expect.closeTo(value, 5)));
   const shares = [...store.blend.subarray(0, 4)];
@@ -70,6 +76,28 @@ test.each(['logistic', 'squared', 'hinge', 'squaredHinge', 'softmax'])(
     expect([...step(later).scores]).toEqual([...served].map((value) => expect.closeTo(value, 4)));
   },
 );
+
+test('on a stream that drifts, a rare label is predicted at its true rate', async () => {
+  const { step } = await laneModel('logistic');
+  const random = randomFrom(3);
+  const sizes = [5, 10, 20, 50, 300];
+  const phases = sizes.map((size) => Array.from({ length: size }, () => 2 * Math.PI * random()));
+  let [predicted, positives] = [0, 0];
+  for (let batch = 0; batch < 500; batch++) {
+    const lines = Array.from({ length: 200 }, () => {
+      const values = sizes.map((size) => Math.floor(size ** random()));
+      const logit = values.reduce((sum, value, field) => sum + 0.7 * Math.sin(phases[field][value] + batch / 50), -5);
+      const label = Number(random() < 1 / (1 + Math.exp(-logit)));
+      return `${label} ${values.map((value, field) => `${field}:${value}:1`).join(' ')}`;
+    });
+    const { scores } = step(lines);
+    // A new model starts at a probability of a half.
+    if (batch < 50) continue;
+    positives += lines.filter((line) => line.startsWith('1')).length;
+    for (let at = 0; at < scores.length; at += 3) predicted += 1 / (1 + Math.exp(-scores[at]));
+  }
+  expect(Math.abs(predicted / positives - 1)).toBeLessThan(0.04);
+});
 
 test('huge values and labels leave every lane and the blend finite', async () => {
   const { step, store } = await laneModel('squared');

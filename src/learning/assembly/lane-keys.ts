@@ -93,16 +93,20 @@ export function stepLanes(
   const batches = f32x4.splat(concurrency);
   const steps = f32x4.mul(batches, rates);
   const one = f32x4.splat(1);
+  // The forgetting lane's accumulator stays small. If a row's own gradient set its rate, a rare positive would get a
+  // lower rate than the negatives, and the lane would predict too little.
+  const leastSquares = f32x4(0, 0, 0, 1);
   for (let at = first; at < end; at += 4) {
     const number = load<usize>(at, ids);
     const home = (number * outputs + output) * HOME_BYTES;
     let gradients = f32x4.mul(errors, v128.load32_splat(at, values));
     if (!isBounded) gradients = inline.always(clampLanes(gradients, f32x4.splat(MAX_GRADIENT)));
     const squares = f32x4.mul(gradients, gradients);
-    const damping = f32x4.add(f32x4.mul(decays, v128.load(home, DAMPING)), f32x4.mul(batches, squares));
+    const past = f32x4.mul(decays, v128.load(home, DAMPING));
+    const damping = f32x4.add(past, f32x4.mul(batches, f32x4.pmax(squares, leastSquares)));
     const moves = f32x4.div(f32x4.mul(steps, gradients), f32x4.add(one, f32x4.sqrt(damping)));
     v128.store(home, f32x4.sub(v128.load(home, LOCAL), moves), LOCAL);
-    v128.store(home, damping, DAMPING);
+    v128.store(home, f32x4.add(past, f32x4.mul(batches, squares)), DAMPING);
     v128.store(home, f32x4.add(f32x4.mul(decays, v128.load(home, SQUARES)), squares), SQUARES);
     if (output === 0) store<u32>(number << 2, load<u32>(number << 2, COUNTS) + 1, COUNTS);
   }

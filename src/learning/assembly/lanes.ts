@@ -44,10 +44,12 @@ const BLENDED_SCORES: usize = LANE_ERRORS + ARRAY_BYTES;
 const BLENDED_ERRORS: usize = BLENDED_SCORES + ARRAY_BYTES;
 const SLOPES: usize = BLENDED_ERRORS + ARRAY_BYTES;
 
-// The floats of a vector in `BLENDED_SCORES`. The last is the first lane's score as pulled.
+// The floats of a vector in `BLENDED_SCORES`. The third is the first lane's score as pulled, and the fourth is the
+// served blend of the local scores.
 const BY_PULLED_BLEND: usize = 0;
 const BY_LOCAL_BLEND: usize = 1;
 const BY_FIRST_LANE: usize = 2;
+const BY_SERVED_BLEND: usize = 3;
 
 function blendOf(blend: usize, scores: usize): f32 {
   return inline.always(sumOfLanes(f32x4.mul(v128.load(blend), v128.load(scores))));
@@ -84,6 +86,20 @@ function findErrors(row: usize, outputs: usize, scores: usize, errors: usize, co
       const score = load<f32>(scores + at) as f64;
       store<f32>(errors + at, inline.always(errorOf(row, score, loss, isNormalized, center, scale)));
     }
+  }
+}
+
+/**
+ * Shifts the lanes' errors alike, so that their blend is the error of the blended score. Otherwise each lane would be
+ * calibrated and the blend would not: a mean of log odds gives a rare label too low a probability.
+ */
+function calibrateBlend(row: usize, outputs: usize): void {
+  for (let at: usize = 0; at < outputs << 4; at += 16)
+    setFloat(BLENDED_SCORES + at, BY_SERVED_BLEND, inline.always(blendOf(SERVED, LOCAL_SCORES + at)));
+  findErrors(row, outputs, BLENDED_SCORES + (BY_SERVED_BLEND << 2), BLENDED_ERRORS + (BY_SERVED_BLEND << 2), 1);
+  for (let at: usize = 0; at < outputs << 4; at += 16) {
+    const shift = floatAt(BLENDED_ERRORS + at, BY_SERVED_BLEND) - inline.always(blendOf(SERVED, LANE_ERRORS + at));
+    v128.store(at, f32x4.add(v128.load(at, LANE_ERRORS), f32x4.splat(shift)), LANE_ERRORS);
   }
 }
 
@@ -166,6 +182,8 @@ export function runLanes(
     if (rate === 0 || isNaN(load<f64>(row << 3, labels))) continue;
 
     findErrors(row, outputs, LOCAL_SCORES, LANE_ERRORS, LANES);
+    // A backtest scores with one blend and leaves another behind, so its lanes stay calibrated by themselves.
+    if (!isBacktest) calibrateBlend(row, outputs);
     for (let output: usize = 0; output < outputs; output++) {
       const errors = v128.load(output << 4, LANE_ERRORS);
       inline.always(stepLanes(first, end, outputs, output, errors, rates, decays, concurrency, isNormalized));
