@@ -3,10 +3,17 @@ import { basename, dirname, join } from 'node:path';
 import { globSync } from 'tinyglobby';
 import { expect, test } from 'vitest';
 import { fixture, ROOT, scratch, start, succeed } from '../support/cli.js';
+import { IS_SOAK } from '../support/soak.js';
 import { deployed, layOutImage, predict, stages } from './machines.js';
 
 const [build, image] = stages();
 const sourcesOf = (text) => text.split(' ').slice(0, -1);
+
+/** Compiling the kernels is most of a build. The build takes a cached one only if it is of the same sources and compiler. */
+function lendKernels(cwd) {
+  for (const kernel of globSync('node_modules/.cache/*.wasm', { cwd: ROOT }))
+    cpSync(join(ROOT, kernel), join(cwd, kernel));
+}
 
 test('the build is sent just what it copies, and the image runs as a numbered user who is not root', () => {
   const [all, ...exceptions] = readFileSync(deployed('Dockerfile.dockerignore'), 'utf8').trim().split('\n');
@@ -22,8 +29,10 @@ test('the Dockerfile’s steps, on just the files that it copies, give a Freshet
   const cwd = folder('build');
   mkdirSync(cwd);
   for (const [name, text] of build) {
-    if (name === 'RUN')
+    if (name === 'RUN') {
+      if (!IS_SOAK && text.includes('npm pack')) lendKernels(cwd);
       await succeed(['-ec', text], { program: 'sh', cwd, env: { npm_config_prefer_offline: 'true' } });
+    }
     if (name !== 'COPY') continue;
     const target = text.split(' ').at(-1);
     const sources = sourcesOf(text).flatMap((source) =>

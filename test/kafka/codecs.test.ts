@@ -7,10 +7,11 @@ import { ROOT, scratch, succeed, train, weightsOf } from '../support/cli.js';
 import { JARS, QUICK_JVM } from '../support/kafka/broker.mjs';
 import { connect, learnAll, pipeTo, uniqueName } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
+import { IS_SOAK } from '../support/soak.js';
 
 /** In the order of their numbers in a batch's attributes. */
 const CODECS = ['none', 'gzip', 'snappy', 'lz4', 'zstd'];
-const ROWS = 3000;
+const ROWS = IS_SOAK ? 3000 : 1000;
 const HEADER_BYTES = 61;
 
 /** A topic's first batches, as the broker stores them. */

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { scratch, succeed, train, weightsOf } from '../support/cli.js';
+import { IS_SOAK } from '../support/soak.js';
 import { seededRandom } from '../support/statistics.js';
 
 const sigmoid = (x) => 1 / (1 + Math.exp(-x));
@@ -49,46 +50,47 @@ const asVw = (rows) =>
     .map(({ label, weight, features }) => `${label} ${weight} |x ${features.map((pair) => pair.join(':')).join(' ')}\n`)
     .join('');
 
-test.each(
-  Object.keys(RULES).flatMap((type) => [
-    [type, 'logistic'],
-    [type, 'squared'],
-  ]),
-)('%s with %s loss, a row at a time, scores each row first and then follows the textbook', async (type, loss) => {
-  const folder = scratch();
-  const rows = examples(300, loss);
-  const optimizer = `{type: ${type}, learningRate: ${rate}, beta: ${beta}, l1: ${l1}, l2: ${l2}}`;
-  const flags = settings({ 'model.optimizer': optimizer, 'model.normalize': false, 'training.batchSize': 1 });
-  await train([
-    folder('data.vw', asVw(rows)),
-    '--loss',
-    loss,
-    '--workers',
-    1,
-    '--shards',
-    2,
-    '--predictions',
-    folder('p'),
-    '--out',
-    folder('m'),
-    ...flags,
-  ]);
-  const keys = Array.from({ length: 13 }, () => ({ w: 0, z: 0, n: 0, count: 0 }));
-  const actual = numbersIn(readFileSync(folder('p'), 'utf8'));
-  for (const [row, { features, label, weight }] of rows.entries()) {
-    const all = [...features, [12, 1]];
-    const score = all.reduce((sum, [name, x]) => sum + keys[name].w * x, 0);
-    const prediction = loss === 'logistic' ? sigmoid(score) : score;
-    expect(actual[row]).toBeCloseTo(prediction, 4);
-    for (const [name, x] of all) {
-      RULES[type](keys[name], weight * (prediction - label) * x);
-      keys[name].count++;
+const LOSSES = ['logistic', 'squared'];
+
+// Each rule and each loss comes up in the short form, and a soak run takes every pair.
+test.each(Object.keys(RULES).flatMap((type, at) => (IS_SOAK ? LOSSES : [LOSSES[at % 2]]).map((loss) => [type, loss])))(
+  '%s with %s loss, a row at a time, scores each row first and then follows the textbook',
+  async (type, loss) => {
+    const folder = scratch();
+    const rows = examples(300, loss);
+    const optimizer = `{type: ${type}, learningRate: ${rate}, beta: ${beta}, l1: ${l1}, l2: ${l2}}`;
+    const flags = settings({ 'model.optimizer': optimizer, 'model.normalize': false, 'training.batchSize': 1 });
+    await train([
+      folder('data.vw', asVw(rows)),
+      '--loss',
+      loss,
+      '--workers',
+      1,
+      '--shards',
+      2,
+      '--predictions',
+      folder('p'),
+      '--out',
+      folder('m'),
+      ...flags,
+    ]);
+    const keys = Array.from({ length: 13 }, () => ({ w: 0, z: 0, n: 0, count: 0 }));
+    const actual = numbersIn(readFileSync(folder('p'), 'utf8'));
+    for (const [row, { features, label, weight }] of rows.entries()) {
+      const all = [...features, [12, 1]];
+      const score = all.reduce((sum, [name, x]) => sum + keys[name].w * x, 0);
+      const prediction = loss === 'logistic' ? sigmoid(score) : score;
+      expect(actual[row]).toBeCloseTo(prediction, 4);
+      for (const [name, x] of all) {
+        RULES[type](keys[name], weight * (prediction - label) * x);
+        keys[name].count++;
+      }
     }
-  }
-  const saved = [...(await weightsOf(folder('m'))).values()].sort((a, b) => a.weight - b.weight);
-  const expected = keys.sort((a, b) => a.w - b.w).map(({ w, count }) => ({ weight: expect.closeTo(w, 4), count }));
-  expect(saved).toEqual(expected);
-});
+    const saved = [...(await weightsOf(folder('m'))).values()].sort((a, b) => a.weight - b.weight);
+    const expected = keys.sort((a, b) => a.w - b.w).map(({ w, count }) => ({ weight: expect.closeTo(w, 4), count }));
+    expect(saved).toEqual(expected);
+  },
+);
 
 test('a file’s batch is scored and learned row by row on a local copy', async () => {
   const folder = scratch();

@@ -7,6 +7,7 @@ import { AvroDecoder } from '../../src/records/schemas/avro.js';
 import { parseAvroSchema } from '../../src/records/schemas/avro-schema.js';
 import { scratch } from '../support/cli.js';
 import { framed, startRegistry } from '../support/registry.js';
+import { IS_SOAK } from '../support/soak.js';
 import { decoderFor } from './schema-support.js';
 
 const record = (name, fields, more = {}) => ({ type: 'record', name, fields, ...more });
@@ -163,5 +164,5 @@ test('whatever avsc writes under any schema is read back', () => {
     const decoded = new AvroDecoder(parseAvroSchema(JSON.stringify(schema)), 32).decode(bytes);
     expect(JSON.parse(toJsonText(decoded, 32))).toEqual(JSON.parse(JSON.stringify(value)));
   });
-  fc.assert(property, { seed: 1, numRuns: 500 });
+  fc.assert(property, { seed: 1, numRuns: IS_SOAK ? 500 : 150 });
 });

@@ -5,6 +5,7 @@ import { AppliedRanges } from '../../src/records/stream/applied-ranges.js';
 import { rangesOf } from '../../src/records/stream/batch.js';
 import { minibatches } from '../../src/records/stream/batcher.js';
 import { position, toRange } from '../../src/records/stream/ranges.js';
+import { IS_SOAK } from '../support/soak.js';
 
 const LAYOUT = { format: 'json' };
 const OFFSETS = 60;
@@ -75,7 +76,7 @@ test('batches cover exactly the missing rows, and never mix rows that different 
     }
     expect(covered).toEqual([...given.records.keys()].filter((offset) => holdersOf(offset).includes(false)));
   });
-  await fc.assert(property, { seed: 1, numRuns: 200 });
+  await fc.assert(property, { seed: 1, numRuns: IS_SOAK ? 200 : 80 });
 });
 
 test('the rows of a batch do not depend on where the source’s pieces end', async () => {
@@ -83,5 +84,5 @@ test('the rows of a batch do not depend on where the source’s pieces end', asy
   const property = fc.asyncProperty(scenario, cuts, async (given, cut) => {
     expect(rowsOf(await batchesOf(given, cut))).toEqual(rowsOf(await batchesOf(given, [])));
   });
-  await fc.assert(property, { seed: 1, numRuns: 200 });
+  await fc.assert(property, { seed: 1, numRuns: IS_SOAK ? 200 : 80 });
 });

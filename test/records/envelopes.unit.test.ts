@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { Parser } from '../../src/records/parser.js';
 import { sampleRecords } from '../../src/records/stream/row-splitter.js';
 import { fixture, scratch } from '../support/cli.js';
+import { IS_SOAK } from '../support/soak.js';
 import { configOf, impressions, read, recordsOf, rowsOf, seeded, toCsv, toJsonLines } from './support.js';
 
 const readText = (text, input?, options?) => read(scratch()('data', text), input, options);
@@ -43,6 +44,8 @@ test('Debezium’s types are read by the schema, and a deletion is no record', a
 });
 
 const lines = (wrap) => toJsonLines(records.map(wrap));
+/** The records as a table, which the first case reads for all of them. */
+let table: Awaited<ReturnType<typeof read>>;
 
 test.for([
   ['Connect’s envelope', lines((payload) => ({ schema, payload }))],
@@ -66,7 +69,7 @@ test.for([
     Buffer.concat(records.map((one) => prefixed(id, `${JSON.stringify(one)}\n`))),
   ]),
 ])('a file of %s gives the rows of the table', async ([, text]) => {
-  const table = await readText(toCsv(records));
+  table ??= await readText(toCsv(records));
   expect(await readText(text)).toMatchObject({ rows: table.rows, rejected: [], filtered: 0 });
   const predicted = await readText(text, {}, { spec: table.spec });
   expect(predicted.rows.map(({ features }) => features)).toEqual(table.rows.map(({ features }) => features));
@@ -139,5 +142,5 @@ test('a damaged envelope is read or rejected, and leaves the next record alone',
     parser.parse(recordsOf({ format: 'json' }, [damaged, line]));
     expect(rowsOf(parser).at(-1)).toEqual(rows[0]);
   });
-  fc.assert(property, { seed: 19, numRuns: 1500 });
+  fc.assert(property, { seed: 19, numRuns: IS_SOAK ? 1500 : 500 });
 });

@@ -4,6 +4,7 @@ import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { scratch, train } from '../support/cli.js';
 import { dataFile, needs, vwPython } from '../support/needs.js';
+import { IS_SOAK } from '../support/soak.js';
 import { read } from './support.js';
 
 const python = (...args) => execFileSync(vwPython(), args.map(String), { encoding: 'utf8', stdio: 'pipe' });
@@ -97,7 +98,7 @@ test.for([
 test.for([
   ['a9a', []],
   // The default rate falls as crosses widen the rows, which is too cautious where most crosses are rare.
-  ['frappe', ['--set', 'model.optimizer.learningRate=0.25']],
+  ...(IS_SOAK ? [['frappe', ['--set', 'model.optimizer.learningRate=0.25']]] : []),
 ])(
   'with all pairs crossed, the log loss on %s is at most 1 percent above VW’s with -q ::',
   async ([name, settings], context) => {

@@ -11,7 +11,7 @@ const VERSION = '2.3.1.Final';
 const NAME = `apicurio-registry-app-${VERSION}`;
 const HOME = join(import.meta.dirname, '../../.cache', NAME);
 
-async function install() {
+export async function installApicurio() {
   if (existsSync(HOME)) return;
   const draft = `${HOME}.${process.pid}`;
   mkdirSync(draft, { recursive: true });
@@ -27,7 +27,7 @@ async function install() {
 
 /** Resolves once it listens. `url` is that of its Confluent-compatible API. */
 export async function startApicurio() {
-  await install();
+  await installApicurio();
   const port = await freePort();
   const settings = ['-Dquarkus.http.host=127.0.0.1', `-Dquarkus.http.port=${port}`];
   const child = spawn('java', [...QUICK_JVM, ...settings, '-jar', join(HOME, `${NAME}-runner.jar`)]);

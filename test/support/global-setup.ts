@@ -4,10 +4,10 @@ import { startBroker, whyNoBroker } from './kafka/broker.mjs';
 import { TOOLS } from './tools.mjs';
 
 /** Puts .cache/tools on the path, and starts the shared broker unless KAFKA_BROKERS names one or no chosen test needs it. */
-export default async function setup(project) {
+export default async function setup({ vitest }) {
   process.env.PATH = `${TOOLS}${delimiter}${process.env.PATH}`;
-  const { testFiles } = await project.globTestFiles(project.vitest.filenamePattern);
-  const isNeeded = testFiles.some((file) => readFileSync(file, 'utf8').includes("'broker'"));
+  const chosen = await vitest.globTestSpecifications(vitest.filenamePattern);
+  const isNeeded = chosen.some(({ moduleId }) => readFileSync(moduleId, 'utf8').includes("'broker'"));
   if (process.env.KAFKA_BROKERS || !isNeeded) return;
   const problem = whyNoBroker();
   if (problem) {

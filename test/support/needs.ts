@@ -15,16 +15,30 @@ const PYTHON_MODULES = {
   'confluent-serializers': 'fastavro, google.type, httpx2',
 };
 
+/** Finding a module takes milliseconds, where importing it can take seconds. */
+function hasPythonModules(names) {
+  const check = 'import importlib.util, sys; sys.exit(not all(map(importlib.util.find_spec, sys.argv[1:])))';
+  return spawnSync(PYTHON, ['-c', check, ...names.split(', ')]).status === 0;
+}
+
 function whyMissing(part) {
   if (part === 'data')
     return existsSync(dataFile('criteo.tsv.gz')) ? undefined : 'FRESHET_DATA does not name the folder of public data';
   if (part === 'broker') return process.env.KAFKA_BROKERS ? undefined : (whyNoBroker() ?? 'no broker was started');
   if (part === 'own broker') return whyNoBroker();
   if (part in PYTHON_MODULES)
-    return spawnSync(PYTHON, ['-c', `import ${PYTHON_MODULES[part]}`]).status === 0
+    return hasPythonModules(PYTHON_MODULES[part])
       ? undefined
       : `Python's ${PYTHON_MODULES[part]} is not installed (see docs/contributing.md)`;
   return spawnSync('sh', ['-c', 'command -v "$0"', part]).status === 0 ? undefined : `${part} is not installed`;
+}
+
+/** Most checks start a program, so each part is checked once for a file. */
+const answers = new Map();
+
+function whyMissingOnce(part) {
+  if (!answers.has(part)) answers.set(part, whyMissing(part));
+  return answers.get(part);
 }
 
 export const vwPython = () => PYTHON;
@@ -34,7 +48,7 @@ export const vwPython = () => PYTHON;
  * 'confluent-kafka', or the name of a program. In CI a missing part fails the test.
  */
 export function needs(context, ...parts) {
-  const problem = parts.map(whyMissing).find(Boolean);
+  const problem = parts.map(whyMissingOnce).find(Boolean);
   if (problem && process.env.CI) throw new Error(`${problem}, and CI must run every test`);
   if (problem) context.skip(problem);
 }

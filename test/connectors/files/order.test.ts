@@ -1,4 +1,4 @@
-// Sorted files through the CLI. order.unit.test.ts has the kinds of order, and the cases of resuming.
+// Sorted files through the CLI. shuffling.test.ts has the kinds of order, and the cases of resuming.
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { impressions, toCsv } from '../../records/support.js';

@@ -6,6 +6,7 @@ import { freePort } from '../../support/kafka/broker.mjs';
 import { clicks, connect, isCaughtUp, pipeTo, service } from '../../support/kafka/topics.js';
 import { dataFile, needs } from '../../support/needs.js';
 import { startPrometheus } from '../../support/prometheus.js';
+import { IS_SOAK } from '../../support/soak.js';
 
 /** Starts Prometheus on a target, and returns a function that evaluates a query. */
 async function scrape(folder, target) {
@@ -64,16 +65,24 @@ async function learnThroughEveryPart(lines, rows, input) {
 
 const PARTS = ['broker', 'kcat', 'prometheus', 'promtool'];
 
-test('Criteo goes from kcat through two workers and two shard processes into Prometheus', async (context) => {
-  needs(context, ...PARTS, 'data');
-  await learnThroughEveryPart(gunzipSync(readFileSync(dataFile('criteo.tsv.gz'))), 19_584, {});
-});
+const INPUTS = {
+  async Criteo(context) {
+    needs(context, 'data');
+    await learnThroughEveryPart(gunzipSync(readFileSync(dataFile('criteo.tsv.gz'))), 19_584, {});
+  },
+  async 'simulated JSON'() {
+    const lines = await succeed(['produce', '--simulate', '--examples', 20_000, '--out', '-']);
+    await learnThroughEveryPart(lines, 20_000, { label: 'click' });
+  },
+};
 
-test('simulated clicks go from kcat through two workers and two shard processes into Prometheus', async (context) => {
-  needs(context, ...PARTS);
-  const lines = await succeed(['produce', '--simulate', '--examples', 20_000, '--out', '-']);
-  await learnThroughEveryPart(lines, 20_000, { label: 'click' });
-});
+test.for(IS_SOAK ? Object.keys(INPUTS) : ['Criteo'])(
+  '%s goes from kcat through two workers and two shard processes into Prometheus',
+  async (name, context) => {
+    needs(context, ...PARTS);
+    await INPUTS[name](context);
+  },
+);
 
 test('a metric is absent until it is defined', async (context) => {
   needs(context, 'broker', 'promtool');

@@ -25,7 +25,7 @@ export function whyNoBroker() {
     return 'Maven, which fetches the jars, is not installed';
 }
 
-async function fetchJars() {
+export async function fetchJars() {
   if (existsSync(JARS)) return;
   const draft = `${JARS}.${process.pid}`;
   const pom = join(import.meta.dirname, 'pom.xml');

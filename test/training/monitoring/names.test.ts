@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { scratch, startShard, succeed, train } from '../../support/cli.js';
+import { IS_SOAK } from '../../support/soak.js';
 import { checkpointsIn, inspect, set, clicks as simulated } from '../recovery/support.js';
 
 const QUICK = ['--workers', 1, ...set('training.slowStart=false')];
@@ -59,7 +60,7 @@ test('every key of a small input has its own name, through a restart, a reshard,
 
 test('a large input has its strongest keys named; model.names at 0 stores no value, and learns the same', async () => {
   const folder = scratch();
-  const data = folder('clicks.jsonl', clicks(0, 150_000));
+  const data = folder('clicks.jsonl', clicks(0, IS_SOAK ? 150_000 : 60_000));
   const keep = (name, most) =>
     train([data, ...QUICK, '--state', folder(name), '--out', folder(`${name}.model`), ...set(`model.names=${most}`)]);
   await Promise.all([keep('some', 200), keep('none', 0)]);

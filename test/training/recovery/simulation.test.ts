@@ -24,7 +24,7 @@ vi.mock('../../../src/records/parser.js', async (importOriginal) => {
 });
 
 /* To replay one seed: SEED=123 npm test -- test/training/recovery/simulation.test.ts */
-const SEEDS = process.env.SEED ? [Number(process.env.SEED)] : [...Array(IS_SOAK ? 1000 : 100).keys()];
+const SEEDS = process.env.SEED ? [Number(process.env.SEED)] : [...Array(IS_SOAK ? 1000 : 40).keys()];
 
 const FAULTS = [
   ...['lost request', 'lost reply', 'repeated message', 'reordered message'],

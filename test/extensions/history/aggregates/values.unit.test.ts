@@ -128,7 +128,7 @@ describe('against a brute-force computation', () => {
     }
   }
 
-  const numRuns = IS_SOAK ? 2000 : 100;
+  const numRuns = IS_SOAK ? 2000 : 50;
 
   test('events in order see their window, within the tolerances', () => {
     fc.assert(
