@@ -51,8 +51,8 @@ export default defineConfig(({ mode }) => {
     test: {
       root,
       projects: [
-        { test: { ...common, name: 'isolated', include: [chosen], exclude: SHARING } },
-        { test: { ...common, name: 'shared', include: SHARING, isolate: false } },
+        { mode, test: { ...common, name: 'isolated', include: [chosen], exclude: SHARING } },
+        { mode, test: { ...common, name: 'shared', include: SHARING, isolate: false } },
       ],
       globalSetup: ['test/support/global-setup.ts'],
       // CI has two cores. Only unit tests keep one busy each, since the others also wait for brokers and timers.

@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
 import { scratch, train, weightsOf } from '../../support/cli.js';
-import { IS_SOAK } from '../../support/soak.js';
 import { clicks, countsOf, set, startService, trueCounts, WORLD } from './support.js';
 
 const EVER_NEW = { ...WORLD, cardinality: 50, uniqueIds: true };
@@ -46,10 +45,7 @@ test('a memory cap evicts the least useful keys', async () => {
 
 test('decaying accumulators follow drift better', async () => {
   const folder = scratch();
-  const data = folder(
-    'drift.jsonl',
-    clicks(0, IS_SOAK ? 300_000 : 150_000, { fields: 6, cardinality: 50, driftEvery: 30_000 }),
-  );
+  const data = folder('drift.jsonl', clicks(0, 300_000, { fields: 6, cardinality: 50, driftEvery: 30_000 }));
   const loss = async (...args) =>
     (await train([data, '--workers', 1, ...set('training.batchSize=200'), ...args])).progressive.logloss;
   const steady = await loss(...set('model.optimizer.type=ftrl'));

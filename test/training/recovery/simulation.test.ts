@@ -117,7 +117,7 @@ test('every example counts once for each challenger after it joins, while traine
   // With the settings of the one that leaves, the late one would count as that one under a new name.
   const late = { model: { optimizer: { learningRate: 0.02 } } };
   const challengersAt = (time) => (time < 600 ? { early: { model }, leaver: {} } : { early: { model }, late });
-  const seeds = process.env.SEED ? SEEDS : SEEDS.filter((seed) => seed % 10 === 0);
+  const seeds = process.env.SEED ? SEEDS : Array.from({ length: IS_SOAK ? 100 : 10 }, (_, at) => 10 * at);
   let midway = 0;
   for (const seed of seeds) {
     const training = seed % 30 === 0 ? { workers: 2, ...MODES[(seed / 30) % MODES.length] } : {};
