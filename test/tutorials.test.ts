@@ -24,7 +24,11 @@ async function follow(page, names = {}) {
   for (const [name, replacement] of Object.entries(names)) script = script.replaceAll(name, replacement);
   const stoppingItsJobs = `trap 'jobs -p | xargs -r kill' EXIT\n${script}`;
   const env = { PATH: [folder(''), dirname(PYTHON), process.env.PATH].join(':') };
-  const run = start(['-e', '-o', 'pipefail', '-c', stoppingItsJobs], { program: 'bash', cwd: folder(''), env });
+  const run = start(['--norc', '-e', '-o', 'pipefail', '-c', stoppingItsJobs], {
+    program: 'bash',
+    cwd: folder(''),
+    env,
+  });
   const { code, stdout, stderr } = await run.exited;
   expect(code, stderr).toBe(0);
   const stated = numbersIn(text, /AUC [a-z ]*about (0\.\d+)/g);

@@ -46,12 +46,13 @@ export default defineConfig(({ mode }) => {
     testTimeout: mode === 'soak' ? 1_200_000 : 120_000,
     hookTimeout: 120_000,
   };
-  const chosen = isQuick ? 'test/**/*.unit.test.ts' : 'test/**/*.test.ts';
+  const chosen = [isQuick ? 'test/**/*.unit.test.ts' : 'test/**/*.test.ts'];
+  if (mode === 'soak') chosen.push('test/**/*.soak.ts');
   return {
     test: {
       root,
       projects: [
-        { mode, test: { ...common, name: 'isolated', include: [chosen], exclude: SHARING } },
+        { mode, test: { ...common, name: 'isolated', include: chosen, exclude: SHARING } },
         { mode, test: { ...common, name: 'shared', include: SHARING, isolate: false } },
       ],
       globalSetup: ['test/support/global-setup.ts'],

@@ -126,7 +126,16 @@ test('the figures of softmax and of the hinges match those worked by hand', () =
   expect(classes.figures()).toEqual({ examples: 2, accuracy: 0.75, logloss });
   const hinge = new Tally('hinge');
   hinge.add(Float32Array.of(2, 1, 1, 0.5, 0, 1, -0.5, 1, 1, -3, 0, 1));
-  expect(hinge.figures()).toEqual({ examples: 4, positives: 2, accuracy: 0.5, auc: 0.75, hinge: 0.75 });
+  // The positives rank first and third.
+  const averagePrecision = expect.closeTo((1 / 1 + 2 / 3) / 2, 6);
+  expect(hinge.figures()).toEqual({
+    averagePrecision,
+    examples: 4,
+    positives: 2,
+    accuracy: 0.5,
+    auc: 0.75,
+    hinge: 0.75,
+  });
 });
 
 test.each([

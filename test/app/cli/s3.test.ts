@@ -145,16 +145,17 @@ describe('every other place that names a file', () => {
   });
 
   test('a run on many objects is stopped while S3 is stalled, and resumes with each row learned once', async () => {
-    const parts = IS_SOAK ? 1200 : 20;
-    for (let part = 0; part < parts; part++) await s3.put(`parts/${part}.csv`, table(part, part + 2));
+    const parts = IS_SOAK ? 1000 : 60;
+    for (let part = 0; part < parts; part++) await s3.put(`parts/${part}.csv`, table(2 * part, 2 * part + 2));
     let reads = 0;
     s3.proxy.fault = ({ url, headers }) => {
       const isRead = url.includes(`/${parts / 2}.csv`) && headers['if-match'] && !headers.range;
       return isRead && ++reads ? { stallAfter: 10 } : undefined;
     };
-    const args = [s3.url('parts'), '--workers', 1, '--state', scratch()('state')];
+    const args = [s3.url('parts'), '--workers', 1, '--state', scratch()('state'), '--set', 'training.shuffle=false'];
     const stalled = start(['train', ...args]);
     await until('the stall', () => reads > 0, 300_000);
+    await stalled.logged(/ [1-9][\d,]* examples, /);
     expect((await stalled.stop()).code).toBe(0);
     expect(reads).toBe(1);
     s3.proxy.fault = () => undefined;

@@ -32,7 +32,7 @@ test('small numbers count seconds, and digits that spell a date are that date', 
 
 test('timeUnit names the unit, and defaults to that of the join', async () => {
   await expectGaps(atTimes([0, 500]), [null, 0.5], { history: { ...HISTORY, timeUnit: 'ms' } });
-  const outcomes = { source: { files: ['none.csv'] }, key: 'card', time: 'ts', timeUnit: 'ms', wait: '1m' };
+  const outcomes = { source: { files: ['outcomes.jsonl'] }, key: 'card', time: 'ts', timeUnit: 'ms', wait: '1m' };
   await expectGaps(atTimes([0, 500]), [null, 0.5], { outcomes });
 });
 

@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { IS_SOAK } from '../../../support/soak.js';
 import { between, calibrationOf, DAY, HOUR, simulateClicks } from './delays.js';
 import { predictionsAfterExport } from './exports.js';
 
@@ -16,7 +15,7 @@ test('a model of values from an export that ends in a burst predicts the whole w
   expect(Math.abs(calibrationOf(latest, predictionOf, 'worth') - 1)).toBeLessThan(0.05);
 });
 
-test.runIf(IS_SOAK)('an export that is shorter than one window is learned as it stands, with a warning', async () => {
+test('an export that is shorter than one window is learned as it stands, with a warning', async () => {
   const clicks = simulateClicks({ days: 0.5, perDay: 2000, logit: -1 });
   const { summary, log } = await predictionsAfterExport(clicks, 0.5, []);
   expect(summary.examples).toBe(clicks.length);

@@ -131,7 +131,7 @@ test('each example is learned once and counted once, through a backfill and kill
     expect(counts.get(`app=${app}`)).toBe(clicks.filter(({ record }) => record.app === app).length);
 });
 
-test.runIf(IS_SOAK)('refitted trees follow a rise inside the window', async (context) => {
+test('refitted trees follow a rise inside the window', async (context) => {
   needs(context, 'broker');
   const folder = scratch();
   const clicks = simulate();

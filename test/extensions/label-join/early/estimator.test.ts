@@ -1,7 +1,6 @@
 // What a live service predicts when it learns early, against the true rates of simulated clicks.
 import { describe, expect, test } from 'vitest';
 import { PERCEPTRON } from '../../../models/support.js';
-import { IS_SOAK } from '../../../support/soak.js';
 import { between, calibrationOf, DAY, excessLossOf, HOUR, simulateClicks } from './delays.js';
 import { runLive, servedBy } from './live-service.js';
 
@@ -11,22 +10,19 @@ const errorOf = (...measured: Parameters<typeof calibrationOf>) => Math.abs(cali
 const SHORT = { wait: DAY / 4 };
 const simulate = (options) => simulateClicks({ days: 1, perDay: 40_000, logit: -1.5, ...SHORT, ...options });
 
-test.runIf(IS_SOAK)(
-  'predictions have the rate of the whole window in every channel, and after a burst of traffic',
-  async () => {
-    const clicks = simulate({ traffic: (time) => (time > 15 * HOUR && time < 16 * HOUR ? 20 : 1) });
-    const served = await servedBy(clicks, SHORT);
-    const later = between(clicks, 0.4, 1);
-    for (const channel of ['c0', 'c1', 'c2', 'c3']) {
-      const own = later.filter(({ record }) => record.channel === channel);
-      expect(errorOf(own, served), channel).toBeLessThan(0.1);
-    }
-    expect(errorOf(later, served)).toBeLessThan(0.05);
-    // The burst's complete labels come six hours after it.
-    expect(errorOf(between(clicks, 16 / 24, 21 / 24), served)).toBeLessThan(0.05);
-    expect(errorOf(between(clicks, 21 / 24, 1), served)).toBeLessThan(0.05);
-  },
-);
+test('predictions have the rate of the whole window in every channel, and after a burst of traffic', async () => {
+  const clicks = simulate({ traffic: (time) => (time > 15 * HOUR && time < 16 * HOUR ? 20 : 1) });
+  const served = await servedBy(clicks, SHORT);
+  const later = between(clicks, 0.4, 1);
+  for (const channel of ['c0', 'c1', 'c2', 'c3']) {
+    const own = later.filter(({ record }) => record.channel === channel);
+    expect(errorOf(own, served), channel).toBeLessThan(0.1);
+  }
+  expect(errorOf(later, served)).toBeLessThan(0.05);
+  // The burst's complete labels come six hours after it.
+  expect(errorOf(between(clicks, 16 / 24, 21 / 24), served)).toBeLessThan(0.05);
+  expect(errorOf(between(clicks, 21 / 24, 1), served)).toBeLessThan(0.05);
+});
 
 test('after one channel’s rate falls, the excess loss is under half that of waiting', async () => {
   const shift = (time, { channel }) => (time > 0.75 * DAY && channel === 'c1' ? -2 : 0);
@@ -50,7 +46,7 @@ describe.each([
   ['a module', { model: { module: PERCEPTRON, options: { hidden: 8, rate: 0.01 }, optimizer: { type: 'ftrl' } } }],
   ['values under squared loss', { model: { loss: 'squared' }, hasValues: true }],
 ])('%s', (_, options) => {
-  test.runIf(IS_SOAK)('predicts the whole window', async () => {
+  test('predicts the whole window', async () => {
     const clicks = simulate({ perDay: 16_000, logit: -1 });
     const served = await servedBy(clicks, { ...SHORT, ...options });
     expect(errorOf(between(clicks, 0.5, 1), served, 'hasValues' in options ? 'worth' : 'rate')).toBeLessThan(0.05);

@@ -1,9 +1,8 @@
-// Measures the figures of docs/early-learning.md. Only `npm run soak` runs it.
+// Measures the figures of docs/early-learning.md. It is the long form of estimator.test.ts and files.test.ts.
 import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { dataFile, needs } from '../../../support/needs.js';
-import { IS_SOAK } from '../../../support/soak.js';
 import { between, calibrationOf, convertsWithin, DAY, excessLossOf, HOUR, simulateClicks, WAIT } from './delays.js';
 import { predictionsAfterExport } from './exports.js';
 import { servedBy } from './live-service.js';
@@ -33,7 +32,7 @@ function talkingData() {
   return lines.map((line) => clickOf(line.split(','))).sort((a, b) => a.ts - b.ts);
 }
 
-describe.runIf(IS_SOAK)('figures', { timeout: 600_000 }, () => {
+describe('figures', { timeout: 600_000 }, () => {
   test('a live service, through a burst and a rise', async () => {
     const traffic = (time) => (time > 1.5 * DAY && time < 1.5 * DAY + HOUR ? 20 : 1);
     const runs = [];
