@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { FreshetError, quote, usageError } from '../../base/errors.js';
 import { listedAnew, suppliedOf } from '../../learning/inference/computed-columns.js';
 import { declare, refusalOfNames, unmatchedNames } from '../../learning/inference/declarations.js';
-import { withReservedIgnored } from '../../learning/inference/external-labels.js';
+import { externalLabelsOf, withReservedIgnored } from '../../learning/inference/external-labels.js';
 import { fixedSettings } from '../../learning/inference/fixed-settings.js';
 import { inferSpec } from '../../learning/inference/infer.js';
 import { readLeaves, refusalOfLeaves } from '../../learning/inference/leaves.js';
@@ -19,7 +19,7 @@ import type { Declarations, ModelSpec } from '../../records/spec.js';
 import { mainName, modelNames } from '../../training/interfaces/extension.js';
 import type { InferenceContext, ModelSetPlanner } from '../../training/negotiation/context.js';
 import { withNewExpressions } from '../../training/negotiation/expressions.js';
-import { sampleFor } from '../../training/negotiation/samples.js';
+import { sampleFor, typicalLabelsOf } from '../../training/negotiation/samples.js';
 import { optimizerFor } from '../../training/settings/optimizer-choice.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { type ChallengerConfig, configOf } from './settings.js';
@@ -58,6 +58,7 @@ async function newSpec(
   main: ModelSpec,
   challenger: ChallengerConfig,
   sample: Records,
+  signal: AbortSignal,
 ): Promise<ModelSpec> {
   const { config, decoders, log } = context;
   const { layout, columns, loss, classes } = main;
@@ -66,13 +67,20 @@ async function newSpec(
   const model = { normalize: main.normalize, bias: main.bias, ...single.model, ...lossSettingsOf(loss), classes };
   const leaves = model.leaves ? await readLeaves(model.leaves) : undefined;
   const input = { ...single.input, ...declared };
-  const { spec } = inferSpec(sample, { ...single, input, model }, decoders, { allClasses: classes, leaves });
+  const scalesAlike = model.normalize === main.normalize && model.bias === main.bias;
+  // The sample of a join has only placeholders for its sums.
+  const needsSums = !scalesAlike && externalLabelsOf(config)?.areAmounts;
+  const typicalLabels = needsSums ? await typicalLabelsOf(context, signal) : undefined;
+  const { spec } = inferSpec(sample, { ...single, input, model }, decoders, {
+    allClasses: classes,
+    leaves,
+    typicalLabels,
+  });
   const names = spec.columns.map(({ name }) => name);
   const refusal = refusalOfNames(declared, names, { accepted: main.declared }) ?? refusalOfLeaves(spec);
   if (refusal) throw usageError(refusal);
   const known = unmatchedNames(main.declared, names);
   for (const warning of unmatchedNames(declared, names)) if (!known.includes(warning)) log.warn(warning);
-  const scalesAlike = spec.normalize === main.normalize && spec.bias === main.bias;
   // The columns were inferred under the pipeline's encoding, and a warm start copies weights that depend on it.
   const encoding = leaves ? Math.max(main.encoding, LEAF_ENCODING_VERSION) : main.encoding;
   return {
@@ -186,9 +194,9 @@ async function planModelSet(
     await withChallengerInErrors(name, async () => {
       const base = kept
         ? keptSpec(context, specOf(kept), challenger)
-        : await newSpec(context, main, challenger, sample as Records);
+        : await newSpec(context, main, challenger, sample as Records, signal);
       const fitted = await fitToSettings(context, main, base, !kept, challenger, signal);
-      if (!fitted) return;
+      if (!fitted || signal.aborted) return;
       const optimizerAfter = (earlier: ModelEntry | undefined): ModelEntry['optimizer'] =>
         optimizerFor(configOf(config, challenger), fitted, earlier?.optimizer);
       const entry: ModelEntry = {

@@ -27,14 +27,19 @@ export interface StoredGuardState {
   pipeline?: string;
   loss?: Loss;
   usual?: ScoreSums;
+  /** The usual levels of early labels, and the hash of the delays that define those. */
+  early?: { seed: number; usual?: ScoreSums };
+  /** When the live model was last accepted or still settling, in epoch milliseconds. Older scores are not judged. */
+  judgesFrom?: number;
   snapshot?: Snapshot;
   hold?: { since: number; reason: string };
 }
 
-function isValid({ usual, snapshot, hold }: StoredGuardState): boolean {
+function isValid({ usual, early, snapshot, hold }: StoredGuardState): boolean {
   const isTime = (time: unknown): boolean => typeof time === 'number' && !Number.isNaN(new Date(time).getTime());
   return (
     (!usual || areSums(usual)) &&
+    (!early?.usual || areSums(early.usual)) &&
     (!snapshot || isTime(snapshot.time)) &&
     (!hold || Boolean(snapshot && isTime(hold.since)))
   );

@@ -27,6 +27,12 @@ import { Snapshots } from './snapshots.js';
 /** Scores are summed this many rows at a time, so that no figure depends on the size of batches. */
 const ROWS_PER_SUM = 100;
 
+function* sumsInParts(loss: Loss, scores: Float32Array): Iterable<ScoreSums> {
+  const rows = scores.length / SCORE_WIDTH;
+  for (let row = 0; row < rows; row += ROWS_PER_SUM)
+    yield sumsOf(loss, scores, row, Math.min(rows, row + ROWS_PER_SUM));
+}
+
 const isoOf = (time: number): string => new Date(time).toISOString();
 const lossIn = (sums: ScoreSums | undefined): number | undefined => (sums?.weight ? meanLoss(sums) : undefined);
 const figuresOf = (sums: ScoreSums): ShadowFigures => ({
@@ -124,12 +130,11 @@ export class Guard implements ServingHold {
   }
 
   observe(result: BatchResult): void {
-    const { status, epoch, pulledScores: scores = result.scores } = result;
+    const { status, epoch, early, pulledScores: scores = result.scores } = result;
     if (status !== 'new' || epoch > 0) return;
     const { hold } = this;
-    const rows = scores.length / SCORE_WIDTH;
-    for (let row = 0; row < rows; row += ROWS_PER_SUM) {
-      const sums = sumsOf(this.loss, scores, row, Math.min(rows, row + ROWS_PER_SUM));
+    if (hold && early) for (const sums of sumsInParts(this.loss, early.scores)) hold.addEarly(sums, early.seed);
+    for (const sums of sumsInParts(this.loss, scores)) {
       hold?.add(sums, result.scoredAt);
       const drift = this.detector?.add(sums);
       if (!drift) continue;

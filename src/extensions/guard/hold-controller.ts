@@ -1,17 +1,17 @@
 import type { Log } from '../../base/log.js';
-import { addSums, areSums, emptySums, meanLoss, type ScoreSums, SumsWindow } from '../../learning/evaluation/sums.js';
+import { areSums, meanLoss, type ScoreSums, SumsWindow } from '../../learning/evaluation/sums.js';
 import type { Status } from '../../parameter-server/rpc/generated/shard.js';
 import type { Decoders } from '../../records/parser.js';
 import type { Loss } from '../../records/spec.js';
 import type { ModelSource, Weights } from '../../serving/predictor.js';
 import { type Bounds, breachOf, hasCaughtUp, isDataHealthy, isWithin } from './bounds.js';
+import { EarlyWindow } from './early-window.js';
 import type { StoredGuardState } from './folder.js';
 import type { GuardConfig } from './settings.js';
 import { ShadowEvaluation } from './shadow-evaluation.js';
 import type { Snapshots } from './snapshots.js';
+import { knownUsual, withRetired } from './usual.js';
 
-/** The baseline covers about this many windows before the latest. */
-const BASELINE_WINDOWS = 10;
 /** This many times the baseline loss marks an outlier, which would loosen the bounds for hundreds of windows. */
 const OUTLIER_FACTOR = 100;
 const WITHIN_BOUNDS = 'the figures to come within their bounds';
@@ -33,11 +33,13 @@ export class HoldController {
   breach: string | undefined;
   awaiting = 'more examples';
   holds = 0;
+  private readonly early: EarlyWindow;
   private decoders: Decoders = {};
   private hasWarned = false;
 
   constructor(readonly context: HoldContext) {
     this.window = new SumsWindow(context.settings.windowExamples);
+    this.early = new EarlyWindow(context.settings, context.stored);
     const { hold } = context.stored;
     if (hold)
       context.log.warn('The hold continues: serving the snapshot', { since: new Date(hold.since).toISOString() });
@@ -45,8 +47,7 @@ export class HoldController {
 
   get bounds(): Bounds {
     const { settings, stored } = this.context;
-    const isKnown = (stored.usual?.examples ?? 0) >= settings.windowExamples / 2;
-    return { ...settings, usual: isKnown ? stored.usual : undefined };
+    return { ...settings, usual: knownUsual(stored.usual, settings) };
   }
 
   get served(): ModelSource | undefined {
@@ -67,21 +68,32 @@ export class HoldController {
     this.startShadowEvaluation();
   }
 
-  add(sums: ScoreSums, scoredAt?: number): void {
+  add(sums: ScoreSums, scoredAt = Infinity): void {
     const { stored, settings, snapshots } = this.context;
-    const size = BASELINE_WINDOWS * settings.windowExamples;
+    // Under early learning scores come a window late, and must not start a hold for what has been dealt with since.
+    if (this.context.isSettling?.()) stored.judgesFrom = Date.now();
+    if (scoredAt < (stored.judgesFrom ?? 0)) return;
     for (const retired of this.window.add(sums))
-      if (this.belongsInBaseline(retired))
-        stored.usual = addSums(stored.usual ?? emptySums(), retired, 1 - retired.examples / size);
+      if (this.belongsInBaseline(retired, stored.usual)) stored.usual = withRetired(stored.usual, retired, settings);
     snapshots.count(sums.examples, scoredAt);
+  }
+
+  /** Takes scores against early labels. */
+  addEarly(sums: ScoreSums, seed: number): void {
+    const { stored, snapshots } = this.context;
+    this.early.add(sums, seed, (retired, usual) => this.belongsInBaseline(retired, usual));
+    // Some damage shows only in complete labels, but a guard without a snapshot cannot wait for those.
+    if (!stored.snapshot) snapshots.count(sums.examples);
   }
 
   /** Call it once for each batch, after `add`. */
   evaluate(mayTakeSnapshot = true): void {
-    const { window, bounds } = this;
+    const { window, early, bounds } = this;
     const { settings, stored, snapshots, log } = this.context;
     const latest = window.total();
-    const breach = latest.examples >= settings.windowExamples / 10 ? breachOf(latest, bounds) : undefined;
+    const isJudged = latest.examples >= settings.windowExamples / 10;
+    const breach = (isJudged ? breachOf(latest, bounds) : undefined) ?? early.breach();
+    const isFull = window.isFull || early.isFull;
     // Scores from during a breach say nothing about the models after it, so the comparison restarts. Once `acceptAfter`
     // has passed it does not restart, since a loss that hovers at a bound would never fill a window.
     if (this.breach && !breach && !this.isOverdue) this.shadow?.clear();
@@ -90,20 +102,22 @@ export class HoldController {
     if (stored.hold) this.evaluateRecovery();
     else if (this.context.isSettling?.()) snapshots.discard();
     else if (breach && stored.snapshot) this.hold(breach);
-    else if (breach && window.isFull && !this.hasWarned) {
+    else if (breach && isFull && !this.hasWarned) {
       this.hasWarned = true;
       log.warn('A bound is broken, but the guard has no good snapshot to serve. If this is normal, widen the bound', {
         breach,
       });
-    } else if (mayTakeSnapshot && window.isFull && isWithin(latest, bounds)) snapshots.advance();
+    } else if (mayTakeSnapshot && isFull && this.isWithinBounds(latest)) snapshots.advance();
   }
 
   /** Accepts the live model and its data as they are, and discards the baseline and the snapshot. */
   accept(reason: string): void {
     const { stored, snapshots } = this.context;
     stored.usual = undefined;
+    stored.judgesFrom = Date.now();
     this.breach = undefined;
     this.window.clear();
+    this.early.clear();
     snapshots.forget();
     if (stored.hold) this.release(reason);
     else snapshots.save();
@@ -114,9 +128,14 @@ export class HoldController {
     return stored.hold !== undefined && Date.now() - stored.hold.since >= settings.acceptAfter;
   }
 
+  /** After an acceptance there may be only early labels to judge. */
+  private isWithinBounds(latest: ScoreSums): boolean {
+    return (latest.examples === 0 || isWithin(latest, this.bounds)) && this.early.isWithinBounds();
+  }
+
   /** Without a snapshot there can be no hold whose end resets the baseline, so outliers are then admitted too. */
-  private belongsInBaseline(sums: ScoreSums): boolean {
-    const { hold, snapshot, usual } = this.context.stored;
+  private belongsInBaseline(sums: ScoreSums, usual: ScoreSums | undefined): boolean {
+    const { hold, snapshot } = this.context.stored;
     const isOutlier = snapshot && usual && meanLoss(sums) > OUTLIER_FACTOR * meanLoss(usual);
     return !hold && !this.context.isSettling?.() && !isOutlier && areSums(sums);
   }

@@ -1,4 +1,4 @@
-import { failure } from '../../base/errors.js';
+import { failure, interruption } from '../../base/errors.js';
 import { partitionName } from '../../kafka/client/leaders.js';
 import type { TopicPartition } from '../../kafka/consumer/brokers.js';
 import type { ReadOptions } from '../../records/stream/source.js';
@@ -39,6 +39,8 @@ export class Assignment {
   readonly feed: OutcomeFeed;
   readonly memory: OutcomeMemory;
   private readonly matcher: Matcher;
+  /** How far the outcomes had been read when their partitions were last counted. */
+  private confirmedEnds: number[] = [];
 
   constructor(
     readonly start: AssignmentStart,
@@ -73,6 +75,25 @@ export class Assignment {
     });
     const withBacklog = (): PartitionJoin[] => this.unfetched().map(({ join }) => join);
     this.memory = new OutcomeMemory({ joins, matcher, feed: this.feed, settings, withBacklog });
+  }
+
+  /** Interrupts the reading if the outcomes have partitions that are not being read. */
+  assertPartitionCount(count: number): void {
+    if (count > this.start.outcomes.length)
+      throw interruption(`${this.context.topics.outcomes.name} has more partitions`);
+  }
+
+  /**
+   * Call it between proposing commits and storing them. A partition that was added a moment ago may hold outcomes that are
+   * older than the other partitions' watermarks, and the labels would lack those.
+   */
+  async confirmPartitions(signal: AbortSignal): Promise<void> {
+    const { ends } = this.feed.progress();
+    if (ends.every((end, partition) => end === this.confirmedEnds[partition])) return;
+    const count = await this.context.topics.outcomes.countPartitions(signal);
+    if (count === undefined) return;
+    this.assertPartitionCount(count);
+    this.confirmedEnds = ends;
   }
 
   /** Fails if the next examples would expire because retention has removed their outcomes. */

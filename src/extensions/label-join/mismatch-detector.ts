@@ -1,15 +1,14 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Problem } from '../../base/health.js';
 import { ExternalLabel } from '../../records/external-labels.js';
 import type { CommitStore } from './commit-store.js';
 import type { JoinContext } from './context.js';
-import { type ExampleBlock, RowHeader } from './example-buffer.js';
+import type { ExampleBlock } from './example-buffer.js';
 import type { JoinCommit } from './generated/commits.js';
+import { type Lookahead, lookAhead, type RunPosition, scanBlock } from './lookahead.js';
 import { matchingPeriod } from './match-gaps.js';
 import {
   describeMismatch,
   explainsMissing,
-  MAX_DELAYS,
   MIN_MISSING_POSITIVES,
   MIN_POSITIVES_FOR_RATE,
   MIN_UNMATCHED,
@@ -41,29 +40,6 @@ interface NegativeRun {
   evicted: number;
   /** Unmatched outcomes per millisecond before the run, once measured. */
   usualUnmatched?: number;
-}
-
-/** A position in a run of negatives, counted from the last committed positive. */
-interface RunPosition {
-  /** How many examples precede this position, and how many of those have a closed window. */
-  examples: number;
-  closed: number;
-  /** The event time of the preceding example. */
-  time: number;
-  /** The offset after the last example whose window has closed. */
-  closedEnd: number;
-}
-
-/** The labels that the buffered examples would get from the outcomes read so far. */
-interface Lookahead {
-  firstTime: number;
-  /** The position before each of the next positives, with that positive's offset. */
-  positives: (RunPosition & { offset: number })[];
-  end: RunPosition;
-  /** The low halves of the keys that have an outcome inside their window, and of those that have one only outside. */
-  insideWindow: Set<number>;
-  outsideWindow: Set<number>;
-  delays: number[];
 }
 
 /**
@@ -160,29 +136,13 @@ export class MismatchDetector {
     this.isSkipRequested = false;
   }
 
-  /** Visits each example of a block that has neither a fault nor expired, until `visit` returns false. */
-  private scan(
-    block: ExampleBlock,
-    visit: (offset: number, time: number, key: number, delay: number) => boolean,
-  ): void {
-    const { matcher, horizon } = this.join;
-    const { view } = block.bytes;
-    for (let at = block.first; at < block.used; at += RowHeader.bytes + view.getInt32(at + RowHeader.length, true)) {
-      const time = view.getFloat64(at + RowHeader.time, true);
-      if (!(time > horizon)) continue;
-      const key = view.getInt32(at + RowHeader.low, true);
-      const delay = matcher.delayOf(view.getInt32(at + RowHeader.high, true), key, time);
-      if (!visit(view.getFloat64(at + RowHeader.offset, true), time, key, delay)) return;
-    }
-  }
-
   /** Returns the offset at which an overlong run of negatives starts, or the commit's end if it has none. */
   private startOfLongRun(commit: JoinCommit): number {
     const { maxRunLength } = this;
     this.firstTime = Math.min(this.firstTime, (this.join.buffer.head as ExampleBlock).earliest);
     let { length } = this.run;
     let start = commit.start;
-    this.scan(this.join.buffer.head as ExampleBlock, (offset, _time, _key, delay) => {
+    scanBlock(this.join, this.join.buffer.head as ExampleBlock, (offset, _time, _key, delay) => {
       if (offset >= commit.end) return false;
       const isPositive = this.join.matcher.isInWindow(delay);
       length = isPositive ? 0 : length + 1;
@@ -195,7 +155,7 @@ export class MismatchDetector {
   /** Returns the offset of the first example for whose time no other partition has shown that outcomes match. */
   private endOfMatching(commit: JoinCommit): number {
     let end = commit.end;
-    this.scan(this.join.buffer.head as ExampleBlock, (offset, time) => {
+    scanBlock(this.join, this.join.buffer.head as ExampleBlock, (offset, time) => {
       if (time >= this.matchingUntil) end = Math.min(end, offset);
       return offset < end;
     });
@@ -206,7 +166,7 @@ export class MismatchDetector {
   private async askPeers(commit: JoinCommit): Promise<{ resumesAt?: number; othersTime?: number }> {
     const { name, matcher, buffer } = this.join;
     let time = Infinity;
-    this.scan(buffer.head as ExampleBlock, (_offset, own) => {
+    scanBlock(this.join, buffer.head as ExampleBlock, (_offset, own) => {
       if (own >= this.matchingUntil) time = own;
       return time === Infinity;
     });
@@ -230,7 +190,7 @@ export class MismatchDetector {
     const endOfMatching = this.endOfMatching(commit);
     this.pauseAfterScan(began);
     if (endOfMatching > commit.start) return endOfMatching;
-    const lookahead = await this.lookAhead(commit.clock);
+    const lookahead = await lookAhead(this.join, this.run.length, commit.clock, (found) => this.hasSeenEnough(found));
     const { positives, insideWindow, outsideWindow, end } = lookahead;
     const recovery = this.recoveryIn(lookahead);
     const last = recovery ?? end;
@@ -296,51 +256,6 @@ export class MismatchDetector {
     if (!first) return false;
     if (this.rate !== undefined) return first.examples < this.maxRunLength;
     return end.examples - first.examples >= SHARE_TO_CLEAR * first.examples;
-  }
-
-  /** Scans the buffer up to the watermark, or until the run's end and the outcomes around it are known. */
-  private async lookAhead(watermark: number): Promise<Lookahead> {
-    const { wait, early, grace } = this.window;
-    const { matcher, buffer } = this.join;
-    const { length } = this.run;
-    const end: RunPosition = { examples: length, closed: length, time: this.join.horizon, closedEnd: 0 };
-    const lookahead: Lookahead = {
-      firstTime: Infinity,
-      positives: [],
-      end,
-      insideWindow: new Set(),
-      outsideWindow: new Set(),
-      delays: [],
-    };
-    let until = watermark;
-    let isEnough = false;
-    for await (const block of buffer.all()) {
-      if (block.earliest > until && block.earliest < Infinity) break;
-      this.scan(block, (offset, time, key, delay) => {
-        if (time > until) return true;
-        const isPositive = matcher.isInWindow(delay);
-        if (isPositive) lookahead.insideWindow.add(key);
-        if (isEnough) return true;
-        if (isPositive) {
-          lookahead.positives.push({ ...end, offset });
-          isEnough = this.hasSeenEnough(lookahead.positives);
-          if (isEnough) until = Math.min(watermark, time + wait + early);
-        } else if (!Number.isNaN(delay)) {
-          lookahead.outsideWindow.add(key);
-          if (lookahead.delays.length < MAX_DELAYS) lookahead.delays.push(delay);
-        }
-        lookahead.firstTime = Math.min(lookahead.firstTime, time);
-        end.examples++;
-        end.time = time;
-        if (time + wait + grace < watermark) {
-          end.closed++;
-          end.closedEnd = offset + 1;
-        }
-        return true;
-      });
-      await nextTurn();
-    }
-    return lookahead;
   }
 
   private skipRun({ examples, time }: RunPosition, from: number): void {

@@ -151,6 +151,8 @@ export class TopicJoinSession {
     const { assignment } = this;
     const due = assignment ? await this.dueCommits(assignment) : [];
     if (!assignment || due.length === 0) return false;
+    await assignment.confirmPartitions(this.stopping.signal);
+    if (this.stopping.signal.aborted) return false;
     this.isCommitting = true;
     await this.store.record(
       due.map(({ commit }) => commit),
@@ -192,7 +194,8 @@ export class TopicJoinSession {
   /** Returns whether more examples are ready already. */
   private async *releaseEarly(progress: OutcomeProgress): AsyncGenerator<Piece, boolean> {
     const topic = { name: this.context.topics.examples.name, layout: () => this.layout as Layout };
-    return !this.stopping.signal.aborted && (yield* (this.early as EarlyReleases).release(progress, topic));
+    const { signal } = this.stopping;
+    return !signal.aborted && (yield* (this.early as EarlyReleases).release(progress, topic, signal));
   }
 
   private async bufferExamples(first: IteratorResult<Piece>, rest: AsyncIterator<Piece>): Promise<void> {
@@ -265,8 +268,7 @@ export class TopicJoinSession {
       const [problem] = this.problems();
       if (problem && !wasStopped) log.warn(`Learning has stopped. ${problem.cause} ${problem.remedy}`);
       wasStopped = problem !== undefined;
-      if (topics.outcomes.partitionCount > assignment.start.outcomes.length)
-        throw interruption(`${topics.outcomes.name} has more partitions`);
+      assignment.assertPartitionCount(topics.outcomes.partitionCount);
     }
   }
 

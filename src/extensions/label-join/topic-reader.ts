@@ -64,6 +64,11 @@ export class TopicReader {
     return this.brokers.withRetries(() => this.brokers.describe(), signal);
   }
 
+  /** Asks the brokers now. It returns undefined if the signal aborts first. */
+  countPartitions(signal: AbortSignal): Promise<number | undefined> {
+    return this.brokers.withRetries(() => this.brokers.countPartitions(), signal);
+  }
+
   comparing(partitions: TopicPartition[]): CompareLogs {
     return this.brokers.logComparer(partitions);
   }

@@ -99,6 +99,12 @@ export class Brokers {
     return new KafkaOutage(describeUnreachable(cause, config), { kind: 'unreachable', remedy, isQuiet, cause });
   }
 
+  /** Takes one request, where `describe` takes several. */
+  async countPartitions(): Promise<number> {
+    const { topics } = await this.connections.metadata([...new Set(this.config.topic)]);
+    return topics.reduce((sum, { partitions }) => sum + partitions.length, 0);
+  }
+
   /** Returns the current state of every partition. A partition that cannot be read has an `outage`. */
   async describe(): Promise<TopicPartition[]> {
     const partitions = await this.leaders.find();

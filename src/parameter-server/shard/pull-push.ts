@@ -1,5 +1,6 @@
 import { grown } from '../../base/bytes.js';
 import { bytesOf, floatsOf } from '../../base/vectors.js';
+import { SCORE_WIDTH } from '../../learning/key-layout.js';
 import type { NameList } from '../../records/features/names.js';
 import { Coverage, startOf } from '../../records/stream/ranges.js';
 import { assertRequest, Refused } from '../refusal.js';
@@ -11,7 +12,7 @@ import { type AnnotatedBatch, checkedAnnotations } from './breakdown.js';
 import { checkedMoves, pushWithMoves } from './moves.js';
 import type { ShardModel } from './shard-model.js';
 import type { ShardState } from './state.js';
-import { checkedBlend, checkedKeys, checkedNames, checkedPart, checkRanges } from './validation.js';
+import { checkedBlend, checkedFreshScores, checkedKeys, checkedNames, checkedPart, checkRanges } from './validation.js';
 
 /** What a shard remembers about one connection between a batch's pull and its push. */
 export interface ShardConnection {
@@ -36,6 +37,7 @@ export interface CheckedPush {
   /** One for each model. */
   updates: ModelUpdate[];
   annotated: AnnotatedBatch[];
+  freshScores: Float32Array | undefined;
   result?: Pushed | Refused;
 }
 
@@ -74,7 +76,8 @@ export function checkedPush(push: Push, connection: ShardConnection, state: Shar
     const moves = checkedMoves(part.moves, checked.counts.length, store.shape);
     return { ...checked, moves, blend, examples: part.examples ?? 0, names: checkedNames(part.names, state) };
   });
-  return { push, connection, updates, annotated: checkedAnnotations(push) };
+  const freshScores = checkedFreshScores(push.freshScores, state);
+  return { push, connection, updates, annotated: checkedAnnotations(push), freshScores };
 }
 
 /** Sums of floats depend on their order, so a round's pushes are added in the order of their rows, not of arrival. */
@@ -195,11 +198,12 @@ export class PullPushProcessor {
   }
 
   private record(item: CheckedPush, state: ShardState): void {
-    const { push } = item;
+    const { push, freshScores } = item;
     const staleness = this.stalenessOf(item);
     recordInModels(item, state);
     const { scores, examples } = item.updates[state.models.indexOf(state.champion)];
-    state.settling.observe(scores, examples);
+    if (freshScores) state.settling.observe(freshScores, freshScores.length / SCORE_WIDTH);
+    else state.settling.observe(scores, examples);
     state.breakdown?.add(scores, item.annotated);
     state.applied.add(push.ranges);
     if (push.laterColumns) state.laterColumns.addAll(push.laterColumns.names);

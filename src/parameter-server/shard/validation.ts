@@ -251,6 +251,15 @@ export function checkedPart(
   return { keys, values, counts, scores };
 }
 
+export function checkedFreshScores(bytes: Uint8Array | undefined, state: ShardState): Float32Array | undefined {
+  if (!bytes) return undefined;
+  assertRequest(bytes.length % (4 * SCORE_WIDTH) === 0, 'scores take 12 bytes each');
+  const scores = floatsOf(bytes);
+  const isValid = areScores(scores, !hasNumericLabels(state.settings.loss as Loss));
+  assertRequest(isValid, 'a value is not finite or out of range');
+  return scores;
+}
+
 export function checkedBlend(bytes: Uint8Array | undefined): Float32Array | undefined {
   if (!bytes?.length) return undefined;
   assertRequest(bytes.length % 4 === 0 && isBlendState(floatsOf(bytes)), 'a blend is malformed');

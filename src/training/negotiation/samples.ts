@@ -86,6 +86,15 @@ export async function firstUsable<Result extends Inspection>(
   }
 }
 
+/** Returns the labels that would scale a new model, if the source has such labels apart from its first records. */
+export async function typicalLabelsOf(
+  { source }: InferenceContext,
+  signal: AbortSignal,
+): Promise<number[] | undefined> {
+  for await (const { typicalLabels } of source.samples(undefined, signal)) if (typicalLabels) return typicalLabels;
+  return undefined;
+}
+
 /** Returns the first sample in which an existing model finds a usable row. */
 export function sampleFor(
   context: InferenceContext,

@@ -57,6 +57,8 @@ export interface BatchResult {
   allScores?: Float32Array[];
   /** The rows that were learned from an early label. They count as examples once their labels are complete. */
   earlyRows?: number;
+  /** The scores of those rows against their early labels. `seed` stands for the delays that define such a label. */
+  early?: { seed: number; scores: Float32Array };
   /** If some scores were made at an early release, a time before all of those, in epoch milliseconds. */
   scoredAt?: number;
   /** Under softmax, each row's class, which `scores` do not hold. */

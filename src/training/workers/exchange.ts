@@ -1,5 +1,5 @@
 import { interruption } from '../../base/errors.js';
-import { floatsOf } from '../../base/vectors.js';
+import { bytesOf, floatsOf } from '../../base/vectors.js';
 import { type ShardClient, settleAll } from '../../parameter-server/client/shard-client.js';
 import type {
   BatchAnnotations,
@@ -36,6 +36,8 @@ export interface LearnedBatch {
   /** One report for each model. */
   reports: ModelReport[];
   annotations?: BatchAnnotations;
+  /** Set under early learning, where the reports' scores may come from earlier weights. */
+  freshScores?: Float32Array;
 }
 
 /** The answers to a pull. In this file, a list of lists is indexed by model and then by shard. */
@@ -110,7 +112,7 @@ export class ShardConnections {
    * it.
    */
   push(
-    common: Pick<Push, 'ranges' | 'records' | 'gather' | 'annotations'>,
+    common: Pick<Push, 'ranges' | 'records' | 'gather' | 'annotations' | 'freshScores'>,
     pushesFor: (shard: number) => ModelPush[],
   ): Promise<Pushed>[] {
     this.round++;
@@ -120,8 +122,8 @@ export class ShardConnections {
       // Only shard 0 keeps the quality figures.
       const pushes = pushesFor(index).map((own) => (index === 0 ? own : { ...own, scores: NOTHING }));
       const push = { ...common, ...pushes[0], model: this.model, round, laterColumns, others: this.others(pushes) };
-      const annotations = index === 0 ? common.annotations : undefined;
-      return (await shard.call({ push: { ...push, annotations } })).pushed as Pushed;
+      const sent = index === 0 ? push : { ...push, annotations: undefined, freshScores: undefined };
+      return (await shard.call({ push: sent })).pushed as Pushed;
     });
   }
 
@@ -161,11 +163,16 @@ export class DirectExchange implements Exchange {
   send(
     updates: PushVectors[][],
     batch: DispatchedBatch,
-    { result, ranges, records, reports, annotations }: LearnedBatch,
+    { result, ranges, records, reports, annotations, freshScores }: LearnedBatch,
   ): Promise<BatchResult> {
     const [outbox] = this.outboxes;
     const pushes = this.shards.push(
-      { ranges, records, annotations: annotations && { batches: [annotations] } },
+      {
+        ranges,
+        records,
+        annotations: annotations && { batches: [annotations] },
+        freshScores: freshScores && bytesOf(freshScores),
+      },
       (shard) =>
         reports.map(({ examples, scores, names, blend }, model) => {
           const { values, counts } = updates[model][shard];

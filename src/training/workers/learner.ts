@@ -205,6 +205,7 @@ export class Learner {
       scores,
       pulledScores,
       earlyRows: reported?.earlyRows,
+      early: reported?.early,
       scoredAt: reported?.scoredAt,
       lagShare: batch.epoch === 0 ? task.passes.lagShare : 0,
       spent,
@@ -238,6 +239,7 @@ export class Learner {
     if (publishes && isFirstPass) await this.publish?.(predictionMessages(batch, modelBatch));
     const learned = { result, reports, ranges: rangesOf(batch, first, parsed.next), records: parsed.next - first };
     const shared = annotations && task.sharesAnnotations ? encodeAnnotations(rows.count, annotations) : undefined;
-    return { answered: exchange.send(passed.updates, batch, { ...learned, annotations: shared }) };
+    const freshScores = isFirstPass ? reported?.freshScores : undefined;
+    return { answered: exchange.send(passed.updates, batch, { ...learned, annotations: shared, freshScores }) };
   }
 }

@@ -110,6 +110,7 @@ export class PendingPush implements Exchange {
       .flatMap(({ names = [] }) => names)
       .reduce((sum, { length }) => sum + length, BATCH_BYTES + reports.length * result.scores.byteLength);
     if (learned.annotations) open.bytes += sizeOfAnnotations(learned.annotations);
+    open.bytes += learned.freshScores?.byteLength ?? 0;
     const bytesFor = (shard: number): number => this.sums.reduce((total, sum) => total + sum.bytesFor(shard), 0);
     const isFull =
       open.bytes + Math.max(...this.shards.clients.map((_, shard) => bytesFor(shard))) >= FULL_BYTES ||
@@ -145,7 +146,9 @@ export class PendingPush implements Exchange {
       // A batch without annotations has no scores either.
       const annotated = batches.flatMap(({ annotations }) => annotations ?? []);
       const annotations = annotated.length > 0 ? { batches: annotated } : undefined;
-      const common = { records, annotations, gather: admission.gather, ranges: open.ranges.toRanges() };
+      const fresh = batches.flatMap(({ freshScores }) => (freshScores ? [bytesOf(freshScores)] : []));
+      const freshScores = fresh.length > 0 ? concatenate(fresh) : undefined;
+      const common = { records, annotations, freshScores, gather: admission.gather, ranges: open.ranges.toRanges() };
       const pushes = this.shards.push(common, (shard) =>
         updates.map((own, model) => {
           const { keys, values, counts, moves } = own[shard];

@@ -48,6 +48,44 @@ test('a loss that is not finite holds serving', () => {
   expect(changes).toEqual(['the rolling loss is not finite']);
 });
 
+test.each([
+  ['maxLossRise', { maxLossRise: 0.2 }],
+  ['maxLoss, in proportion', { maxLossRise: undefined, maxLoss: 1.2 }],
+])('early labels are judged against their own usual loss, by %s', (_, settings) => {
+  const { hold, changes } = armedHold(settings);
+  const feedEarly = (loss, times) => {
+    for (let time = 0; time < times; time++) {
+      hold.addEarly(erring(loss), 1);
+      hold.evaluate();
+    }
+  };
+  feedEarly(0.5, 30);
+  feedEarly(0.55, 10);
+  expect(changes).toEqual([]);
+  feedEarly(0.8, 10);
+  expect(changes).toEqual([expect.stringMatching(/^by the early labels, the rolling loss/)]);
+});
+
+test('what was learned early before a release does not start the hold again a window later', () => {
+  const { hold, stored } = armedHold();
+  hold.accept('an operator has accepted it');
+  hold.add(erring(9), stored.judgesFrom - 1);
+  expect(hold.window.total().examples).toBe(0);
+  hold.add(erring(9), stored.judgesFrom);
+  expect(hold.window.total().examples).toBe(100);
+});
+
+test('nor do the scores that a changed model gave while it settled', () => {
+  const { hold, changes } = armedHold();
+  const scoredAt = Date.now() - 1;
+  hold.context.isSettling = () => true;
+  hold.add(erring(1), 1);
+  hold.context.isSettling = () => false;
+  for (let time = 0; time < 10; time++) hold.add(erring(9), scoredAt);
+  hold.evaluate();
+  expect(changes).toEqual([]);
+});
+
 test('one outlying label does not loosen the bounds', () => {
   const { hold, changes, feed } = armedHold();
   hold.add(sumsOf('squared', Float32Array.of(0, 1e6, 1)));

@@ -51,10 +51,13 @@ test('six partitions join three without keys, and then five', async (context) =>
   const bought = await kafka.topicOf(texts([...ordersFor(views), heartbeatAfter(views)]), { partitions: 3 });
   const join = await follow(kafka.pipeline(topic, { outcomes: { source: { kafka: { topic: bought } }, ...COMMON } }));
   await join.committed(600);
-  await kafka.admin.createPartitions({ topicPartitions: [{ topic: bought, count: 5 }] });
-  await until('the new partitions', () => join.source.joinFigures().lag?.length === 5);
   await kafka.send(topic, texts(later));
-  await (await connect()).send(bought, texts([...ordersFor(later), heartbeatAfter(later)]));
+  const fresh = await connect();
+  await kafka.admin.createPartitions({ topicPartitions: [{ topic: bought, count: 5 }] });
+  // The old partitions close the windows at once, before the join's next poll of the brokers.
+  await fresh.send(bought, texts(ordersFor(later)));
+  const heartbeats = [0, 1, 2, 3, 4].map((partition) => ({ partition, value: JSON.stringify(heartbeatAfter(later)) }));
+  await fresh.send(bought, heartbeats);
   await join.committed(1200);
   expectSums(join, [...views, ...later], ordersFor([...views, ...later]));
 });
@@ -71,6 +74,28 @@ test('on a shared topic, only outcomes and heartbeats close windows', async (con
   await kafka.send(topic, texts([...orders, heartbeatAfter(views)]));
   await join.committed(600 + orders.length + 1);
   expectSums(join, views, orders);
+});
+
+test('on a shared topic with a backfill, each example has its sum once, also after partitions are added', async (context) => {
+  needs(context, 'broker');
+  const kafka = await connect();
+  const [views, later] = [viewsFrom(0, 600), viewsFrom(1000, 300)];
+  const eventsOf = (some) => [...some, ...ordersFor(some)].sort((a, b) => a.ts - b.ts);
+  const cut = views[300].ts;
+  // The file and the topic overlap around the cut.
+  const file = scratch()('events.jsonl', jsonLines(eventsOf(views).filter(({ ts }) => ts < cut + 5000)));
+  const topic = await kafka.topicOf(texts(eventsOf(views).filter(({ ts }) => ts > cut - 5000)), { partitions: 2 });
+  const outcomes = { source: { kafka: { topic } }, ...COMMON, input: { filter: 'event == "buy"' } };
+  const settings = kafka.pipeline(topic, { input: { filter: 'event == "view"' }, outcomes });
+  settings.source.backfill = { files: [file], time: 'ts', until: cut };
+  const join = await follow(settings);
+  const labelled = () => join.count(ExternalLabel.negative) + join.count(ExternalLabel.positive);
+  await until('the examples of the topic', () => labelled() > 400);
+  const fresh = await connect();
+  await kafka.admin.createPartitions({ topicPartitions: [{ topic, count: 4 }] });
+  await fresh.send(topic, texts([...eventsOf(later), heartbeatAfter(later)]));
+  await until('all examples', () => labelled() >= 900);
+  expectSums(join, [...views, ...later], ordersFor([...views, ...later]));
 });
 
 test('a join from the latest outcomes expires the examples whose outcomes it has skipped', async (context) => {

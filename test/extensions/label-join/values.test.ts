@@ -146,3 +146,18 @@ test('labelRate is the mean of the sums whose windows have closed', async () => 
   const candidates = [...views.keys()].filter((n) => n >= 800 && n < 900).map(meanUpTo);
   expect(candidates.some((mean) => Math.abs(mean / rows.at(-1).usual - 1) < 1e-4)).toBe(true);
 });
+
+test('a challenger without a bias is scaled to the sums too', async () => {
+  const folder = scratch();
+  const views = Array.from({ length: 600 }, (_, n) => ({ id: `v${n}`, ts: START + 100 * n, ad: `ad${n % 2}` }));
+  const orders = views.map(({ id, ts }, n) => ({ id, ts: ts + 1000, amount: 50_000 * (1 + (n % 2)) }));
+  const files = [folder('a.jsonl', jsonLines(views)), folder('b.jsonl', jsonLines(orders))];
+  const rest = {
+    input: { ignore: ['ts'] },
+    model: { loss: 'squared' },
+    challengers: { plain: { model: { bias: false } } },
+  };
+  const pipeline = folder('pipeline.yaml', settingsFor(...files, {}, rest));
+  const { models } = JSON.parse(await succeed(['run', pipeline, '--json']));
+  expect(models.find(({ name }) => name === 'plain').progressive.calibration).toBeCloseTo(1, 1);
+});

@@ -1,6 +1,7 @@
 import { messageOf } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import { rateLimited } from '../../../base/rate-limited.js';
+import { Stage } from '../../../records/early-labels.js';
 import { mix } from '../../../records/features/hash.js';
 import type { Decoders, Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
@@ -64,7 +65,10 @@ export class Sampler {
   draw(records: Records): Sample | undefined {
     const weight = this.strideFor(records.count);
     const chosen: number[] = [];
-    for (let record = this.gap(weight); record < records.count; record += 1 + this.gap(weight)) chosen.push(record);
+    for (let record = this.gap(weight); record < records.count; record += 1 + this.gap(weight)) {
+      // A follow-up had its chance at its early release, and is a whole window older than the recent records.
+      if (records.early?.stages[record] !== Stage.followUp) chosen.push(record);
+    }
     this.seen += records.count;
     if (chosen.length === 0 || this.waitingBytes > MAX_WAITING_BYTES) return undefined;
     return { records: copyChosen(records, chosen), weight };

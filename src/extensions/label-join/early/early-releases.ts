@@ -80,9 +80,14 @@ export class EarlyReleases {
    * Stores the early commits that are due, and yields their pieces. `before` is how far the outcomes had been read when
    * the complete joins last made their commits. Returns whether more are ready already.
    */
-  async *release(before: OutcomeProgress, topic: { name: string; layout(): Layout }): AsyncGenerator<Piece, boolean> {
+  async *release(
+    before: OutcomeProgress,
+    topic: { name: string; layout(): Layout },
+    signal: AbortSignal,
+  ): AsyncGenerator<Piece, boolean> {
     const { counts, settled } = this.context;
-    const { feed, partitions } = this.assignment as Assignment;
+    const assignment = this.assignment as Assignment;
+    const { feed, partitions } = assignment;
     await this.updateEvidence();
     const due: { pass: EarlyPass; commit: JoinCommit }[] = [];
     for (const pass of this.passes.values()) {
@@ -92,6 +97,8 @@ export class EarlyReleases {
       if (commit) due.push({ pass, commit });
     }
     if (due.length === 0) return false;
+    await assignment.confirmPartitions(signal);
+    if (signal.aborted) return false;
     await this.store.record(
       due.map(({ commit }) => commit),
       settled,

@@ -402,6 +402,7 @@ export interface Push {
   keysAsPulled?: boolean | undefined;
   laterColumns?: Columns | undefined;
   annotations?: PushAnnotations | undefined;
+  freshScores?: Uint8Array | undefined;
 }
 
 export interface PushAnnotations {
@@ -4397,6 +4398,7 @@ function createBasePush(): Push {
     keysAsPulled: undefined,
     laterColumns: undefined,
     annotations: undefined,
+    freshScores: undefined,
   };
 }
 
@@ -4452,6 +4454,9 @@ export const Push: MessageFns<Push> = {
     }
     if (message.annotations !== undefined) {
       PushAnnotations.encode(message.annotations, writer.uint32(882).fork()).join();
+    }
+    if (message.freshScores !== undefined) {
+      writer.uint32(962).bytes(message.freshScores);
     }
     return writer;
   },
@@ -4603,6 +4608,14 @@ export const Push: MessageFns<Push> = {
             }
 
             message.annotations = PushAnnotations.decode(reader, reader.uint32());
+            continue;
+          }
+          case 120: {
+            if (tag !== 962) {
+              break;
+            }
+
+            message.freshScores = reader.bytes();
             continue;
           }
         }

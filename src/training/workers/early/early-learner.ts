@@ -41,7 +41,7 @@ export class EarlyLearner {
     const followUps = rowsWhere(rows, batch, (stage) => stage === Stage.followUp).map((row) => rows.records[row]);
     const recalled = await held.recall(batch, followUps);
     const staged = new StagedBatch(workspace, batch.early as EarlyLabels, this.current.shares);
-    const context = { batch, workspace, staged, held, recalled };
+    const context = { batch, workspace, staged, held, recalled, loss: task.spec.loss };
     return {
       keys: staged.keys,
       run(_workspace, fetched: PulledWeights, dispatched) {

@@ -1,12 +1,14 @@
 import { SCORE_WIDTH } from '../../../learning/key-layout.js';
 import { type EarlyLabels, Stage } from '../../../records/early-labels.js';
 import type { Rows } from '../../../records/features/rows.js';
+import type { Loss } from '../../../records/spec.js';
 import type { Batch } from '../../../records/stream/batch.js';
 import { removeRows } from '../negatives.js';
 import type { PassResults } from '../passes.js';
 import type { BatchWorkspace, SampledRows } from '../workspace.js';
+import { scoresOfEarlyRows } from './early-scores.js';
 import type { HeldScores, Recalled } from './held-scores.js';
-import type { StagedBatch } from './staged-batch.js';
+import { joined, type StagedBatch } from './staged-batch.js';
 
 /* Turns a batch that was learned into the batch that is reported, in which every row has its complete label. */
 
@@ -18,6 +20,7 @@ export interface ReportContext {
   /** Set if the batch has follow-ups. */
   recalled: Recalled | undefined;
   champion: number;
+  loss: Loss;
 }
 
 export interface Report extends Pick<PassResults, 'scores' | 'pulledScores'> {
@@ -25,6 +28,10 @@ export interface Report extends Pick<PassResults, 'scores' | 'pulledScores'> {
   /** For each model, the follow-ups whose early release came before the model was added. */
   unseen: number[];
   earlyRows: number;
+  /** The champion's scores of the early rows, against their early labels. */
+  early: { seed: number; scores: Float32Array };
+  /** The same, and its scores of the rows that have only one release. The present weights made all of these. */
+  freshScores: Float32Array;
   scoredAt: number | undefined;
 }
 
@@ -77,7 +84,7 @@ function showMargins(own: Rows, main: Rows, kept: number[], margins: Float32Arra
  * rows that a shard has applied are never scored as new again.
  */
 export async function report(context: ReportContext, passed: PassResults, parsed: SampledRows): Promise<Report> {
-  const { batch, workspace, staged, held, recalled, champion } = context;
+  const { batch, workspace, staged, held, recalled, champion, loss } = context;
   const { rows } = workspace.encoder;
   const early = rowsWhere(rows, batch, (stage) => stage === Stage.early);
   const kept = rowsWhere(rows, batch, (stage) => stage !== Stage.early);
@@ -88,6 +95,9 @@ export async function report(context: ReportContext, passed: PassResults, parsed
     early.map((row) => rows.records[row]),
     margins.map((own) => Float32Array.from(early, (row) => own[row])),
   );
+  const earlyScores = scoresOfEarlyRows(staged, early, margins[champion], loss);
+  const releasedOnce = rowsWhere(rows, batch, (stage) => stage !== Stage.early && stage !== Stage.followUp);
+  const scoresOfOnce = scoresOf(staged, releasedOnce, (row) => margins[champion][row]);
   const isScored = (row: number): boolean => !Number.isNaN(margins[0][row]) && !Number.isNaN(staged.labels[row]);
   const unseen = margins.map((own, model) => {
     const wereRead = followUps.filter((row) => !Number.isNaN(own[row]));
@@ -107,6 +117,8 @@ export async function report(context: ReportContext, passed: PassResults, parsed
     parsed: parsed.onlyScored.length > 0 ? { ...parsed, onlyScored, leftOut: onlyScored.length } : parsed,
     unseen,
     earlyRows: early.length,
+    early: { seed: (batch.early as EarlyLabels).seed, scores: earlyScores },
+    freshScores: joined(earlyScores, scoresOfOnce),
     scoredAt: recalled?.scoredAt,
   };
 }

@@ -76,8 +76,12 @@ export class ShareModel {
 
   /** Relabels the rows that were taken. Each one's share comes from weights that have not learned it. */
   relabel(rows: Rows, early: EarlyLabels): void {
-    const { shares, indices } = this;
-    relabel(rows, early, this.spec.loss, (row) => Math.max(MIN_SHARE, shares[indices[row]]));
+    relabel(rows, early, this.spec.loss, (row) => this.shareOf(row));
+  }
+
+  /** The row must have been taken. */
+  shareOf(row: number): number {
+    return Math.max(MIN_SHARE, this.shares[this.indices[row]]);
   }
 
   /** Returns what to push to each shard, with `width` floats for each key. */

@@ -4,7 +4,7 @@ import type { PulledWeights } from '../exchange.js';
 import type { BatchWorkspace } from '../workspace.js';
 import type { ShareModel } from './share-model.js';
 
-function joined<Vector extends Int32Array | Float32Array>(first: Vector, second: Vector): Vector {
+export function joined<Vector extends Int32Array | Float32Array>(first: Vector, second: Vector): Vector {
   const all = new (first.constructor as new (length: number) => Vector)(first.length + second.length);
   all.set(first);
   all.set(second, first.length);
@@ -46,6 +46,16 @@ export class StagedBatch {
     shares.relabel(workspace.encoder.rows, early);
     workspace.conformParses();
     return { ...fetched, weights: [pulled.map((floats, shard) => floats.subarray(0, ownFloats[shard])), ...others] };
+  }
+
+  /** Whether an early row is learned. Call it while the workspace still has all its rows. */
+  hasEarlyLabel(row: number): boolean {
+    const record = this.workspace.encoder.rows.records[row];
+    return !Number.isNaN(this.labels[row]) && !Number.isNaN(this.early.labels[record]);
+  }
+
+  shareOf(row: number): number {
+    return this.shares.shareOf(row);
   }
 
   /** Returns the models' updates with those of the early share. */

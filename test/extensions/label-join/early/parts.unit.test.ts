@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import '../../../../src/app/components.js';
 import { parsePipeline } from '../../../../src/app/settings/parse.js';
+import { Sampler } from '../../../../src/extensions/data-health/training/sampler.js';
 import { ShadowEvaluation } from '../../../../src/extensions/guard/shadow-evaluation.js';
 import { OpenWindows } from '../../../../src/extensions/label-join/early/file-stages.js';
 import { earlyScores } from '../../../../src/extensions/label-join/early/requests.js';
@@ -10,6 +11,7 @@ import { Stage } from '../../../../src/records/early-labels.js';
 import { EarlyExamples } from '../../../../src/training/solvers/window/early-examples.js';
 import { RecordWindow } from '../../../../src/training/solvers/window/record-window.js';
 import { WindowFolder } from '../../../../src/training/solvers/window/window-folder.js';
+import { scoresOfEarlyRows } from '../../../../src/training/workers/early/early-scores.js';
 import { HeldScores } from '../../../../src/training/workers/early/held-scores.js';
 import { modelInProcess, recordsOf } from '../../../models/support.js';
 import { scratch } from '../../../support/cli.js';
@@ -126,9 +128,11 @@ test('a refit window takes each example once, with a weighted label whose mean i
       places: new Float64Array(COUNT),
     };
     const scores = Float32Array.from(kept.flatMap((at) => [margin, labels[at], 1]));
-    const taken = await examples.take(batch, { counts: {}, kept, scores });
+    const taken = await examples.take(batch, { counts: {}, kept, parts: [{ scores }] });
     window.add(taken.records, taken.kept);
-    return [taken.counts.examples, taken.counts.positives, taken.kept.length, taken.scores[0]];
+    const [reported, label] = taken.parts[0].scores;
+    const first = Number.isNaN(label) ? undefined : reported;
+    return [taken.counts.examples, taken.counts.positives, taken.kept.length, first];
   }
   expect(await release(Stage.complete, 0, -1)).toEqual([COUNT, 160, COUNT, -1]);
   expect(await release(Stage.early, COUNT, -2)).toEqual([0, 0, COUNT, undefined]);
@@ -140,4 +144,35 @@ test('a refit window takes each example once, with a weighted label whose mean i
   const weights = labelWeights.subarray(COUNT);
   const weighted = weights.reduce((sum, weight, at) => sum + weight * labelValues[COUNT + at], 0);
   expect(weighted / weights.reduce((sum, weight) => sum + weight)).toBeCloseTo(0.4, 1);
+});
+
+test.each([
+  ['logistic', (margin) => 1 / (1 + Math.exp(-margin))],
+  ['poisson', Math.exp],
+  ['squared', (margin) => margin],
+])('under %s loss, an early label is scored against its share of the prediction', (loss, predictionOf) => {
+  const margins = Float32Array.of(-20, -1, 0, 3, 20, 1);
+  const staged = {
+    labels: [0, 1, 0, 1, 0, 0],
+    weights: [1, 1, 2, 1, 1, 1],
+    shareOf: () => 0.3,
+    hasEarlyLabel: (row) => row < 5,
+  };
+  const scores = scoresOfEarlyRows(staged, [0, 1, 2, 3, 4, 5], margins, loss);
+  expect(scores.length).toBe(15);
+  for (const row of [0, 1, 2, 3, 4]) {
+    const [margin, ...rest] = scores.subarray(3 * row, 3 * row + 3);
+    expect(predictionOf(margin)).toSatisfy(
+      (value) => Math.abs(value - 0.3 * predictionOf(margins[row])) <= 1e-5 * Math.abs(value),
+    );
+    expect(rest).toEqual([staged.labels[row], staged.weights[row]]);
+  }
+});
+
+test('data health samples an example at its first release only', () => {
+  const sampler = new Sampler({ expectedRecords: undefined, isStream: false, log: {}, onPart() {} });
+  const early = { stages: Uint8Array.of(Stage.complete, Stage.followUp, Stage.early) };
+  const { records } = sampler.draw({ ...recordsOf(['a', 'b', 'c']), early });
+  expect(Buffer.from(records.bytes).toString().split('\n', 2)).toEqual(['a', 'c']);
+  expect(records.count).toBe(2);
 });
