@@ -44,6 +44,8 @@ test.for(IS_SOAK ? ['linear', 'deep', 'gbdt'] : ['linear'])(
     await play(topics, running, 0.8);
     const latest = between(clicks, 0.7, 0.8);
     const calibration = calibrationOf(latest, await servedBy(running, latest));
+    await running.reaches(({ dataHealth }) => dataHealth.sampled.requests >= 200);
+    expect(await (await fetch(`${await running.url()}/readyz`)).text()).not.toMatch(/differ/);
     const { examples, progressive, baseline, segments } = await running.finish();
     const closed = topics.closed();
     const judged = closed.slice(firstScored);
