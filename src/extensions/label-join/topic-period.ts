@@ -1,3 +1,4 @@
+import { interruption } from '../../base/errors.js';
 import { linkedAbort } from '../../base/waiting.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import type { ReadOptions } from '../../records/stream/source.js';
@@ -104,7 +105,10 @@ export async function readPeriod(
     stopping.abort();
     unlink();
   }
-  if (signal.aborted) return NEVER;
+  // The wait can be long, and a partition that was added meanwhile has not been read.
+  const count = await topics.outcomes.countPartitions(signal);
+  if (count === undefined) return NEVER;
+  if (count > partitions.length) throw interruption(`${topics.outcomes.name} has more partitions`);
   const { ends, watermark, watermarkOffsets } = feed.progress();
   const commit: JoinCommit = stored ?? {
     partition: COMMITS.name,

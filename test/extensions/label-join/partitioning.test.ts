@@ -132,8 +132,9 @@ async function backfilled({ hasOutcomeFiles, firstOnTopic = 0 }) {
   const backfill = hasOutcomeFiles ? { files: [folder('orders.csv', csv)] } : undefined;
   const settings = kafka.pipeline(topic, { outcomes: { source: { kafka: { topic: bought }, backfill }, ...COMMON } });
   settings.source.backfill = { files: [folder('views.jsonl', jsonLines(views.slice(0, 320)))], time: 'ts', until: cut };
-  const sendRest = () =>
-    kafka.send(bought, texts([...onTopic.filter(({ ts }) => ts >= cut + 1000), heartbeatAfter(views)]));
+  // A new producer knows of any partitions that have been added.
+  const sendRest = async () =>
+    (await connect()).send(bought, texts([...onTopic.filter(({ ts }) => ts >= cut + 1000), heartbeatAfter(views)]));
   return { folder, kafka, bought, views, orders, settings, sendRest };
 }
 
@@ -160,6 +161,22 @@ test.for([
     expectSums(replay, views, orders);
   },
 );
+
+test('a backfill that waits finds the outcomes in partitions that are added meanwhile', async (context) => {
+  needs(context, 'broker', 'kcat');
+  const { folder, kafka, bought, views, orders, settings, sendRest } = await backfilled({ hasOutcomeFiles: true });
+  const scored = await kafka.createTopic();
+  const publish = { predictions: { topic: scored } };
+  const running = service(folder('pipeline.yaml', { ...settings, input: { id: 'id' }, publish }));
+  await running.logged(/the next examples wait for later outcomes/);
+  await kafka.admin.createPartitions({ topicPartitions: [{ topic: bought, count: 5 }] });
+  await sendRest();
+  await running.reaches(({ examples }) => examples === 600);
+  expect(await running.finish()).toMatchObject({ modelExamples: 600 });
+  const published = (await kafka.read(scored)).map(({ payload }) => JSON.parse(payload));
+  const expected = offlineSums(views, orders, WAIT).map((label, at) => `${views[at].id} ${label}`);
+  expect(published.map(({ id, label }) => `${id} ${label}`).sort()).toEqual(expected.sort());
+});
 
 test('a backfill fails if the outcomes of its first examples are nowhere', async (context) => {
   needs(context, 'broker');
