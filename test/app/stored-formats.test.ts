@@ -57,6 +57,17 @@ test.for(['linear', 'trees'])('a %s model of encoding 3 predicts as it did', asy
   expect(predicted).toEqual(recorded.map((value) => expect.closeTo(value, 5)));
 });
 
+test('a version 5 model file predicts as it did, and its state exports the same model and resumes', async () => {
+  const folder = scratch();
+  cpSync(fixture('formats/v5'), folder(''), { recursive: true });
+  const recorded = numbers(readFileSync(folder('predictions.txt'), 'utf8')).map((value) => expect.closeTo(value, 5));
+  await succeed(['export', folder('state'), '--out', folder('exported.model')]);
+  for (const model of ['clicks.model', 'exported.model'])
+    expect(numbers(await succeed(['predict', folder(model), folder('later.jsonl')]))).toEqual(recorded);
+  const resumed = JSON.parse(await succeed(['run', folder('pipeline.yaml'), '--json']));
+  expect(resumed).toMatchObject({ examples: 0, modelExamples: 300 });
+});
+
 test('a new challenger takes the encoding of the stored model, whose weights it may start from', async () => {
   const folder = scratch();
   cpSync(sample('state'), folder('state'), { recursive: true });
