@@ -4,8 +4,10 @@ import type { Log } from '../base/log.js';
 import { toJsonText } from './formats/json-text.js';
 import type { Decoders, Records } from './parser.js';
 import { malformed, Rejection } from './rejection.js';
-import { compileFile, type Decode, schemaFormatOf } from './schemas/compile.js';
+import { compileFile, schemaFormatOf } from './schemas/compile.js';
 import { type FindSchemas, SchemaLookup } from './schemas/lookup.js';
+import type { FindPlan, SchemaDecoder } from './schemas/plan.js';
+import { sharedPlannedReader } from './schemas/planned-reader.js';
 import { RegistryDecoder } from './schemas/registry-decoder.js';
 import type { InputConfig } from './settings.js';
 import type { Layout, ModelSpec } from './spec.js';
@@ -59,6 +61,32 @@ async function loadModule(path: string): Promise<InputModule> {
   return module;
 }
 
+/** Turns records into JSON text: in the kernel if they have a plan, and otherwise with the decoder itself. */
+export function decodingWith(decoder: SchemaDecoder, maxDepth: number): Pick<Decoders, 'decode' | 'findPlan'> {
+  const findPlan: FindPlan = (bytes, start, end, spec) => {
+    try {
+      return decoder.findPlan?.(bytes, start, end, spec);
+    } catch {
+      // `decode` meets the same fault, and reports it.
+      return undefined;
+    }
+  };
+  const toText = (record: Buffer, spec?: ModelSpec): string | undefined => {
+    const plan = findPlan(record, 0, record.length, spec);
+    const text = plan && sharedPlannedReader().textOf(plan, record);
+    if (text !== undefined) return text;
+    try {
+      const decoded = decoder.decode(record, spec);
+      return decoded === null || decoded === undefined ? undefined : toJsonText(decoded, maxDepth);
+    } catch (error) {
+      if (error instanceof Rejection) throw error;
+      const cause = messageOf(error).slice(0, 200);
+      throw malformed(`the record does not fit its schema: ${cause}; check the producer's schema`);
+    }
+  };
+  return { decode: toText, findPlan: decoder.findPlan && findPlan };
+}
+
 /** Sets up the decoding that the settings ask for. Each thread that reads records does this for itself. */
 export async function loadDecoders(
   input: InputConfig,
@@ -68,31 +96,21 @@ export async function loadDecoders(
   const module = input.module ? await loadModule(input.module) : {};
   const registry = input.registry && new RegistryDecoder(input, schemas.find);
   const schemaFormat = schemaFormatOf(input);
-  let decode: Decode | undefined;
+  let decoder: SchemaDecoder | undefined;
   if (module.decode) {
     if (registry || input.schema)
       throw usageError('input.module exports decode, so input.schema and input.registry would be unused. Drop one.');
-    decode = module.decode;
-  } else if (registry) decode = (record, spec) => registry.decode(record, spec);
+    decoder = { decode: module.decode };
+  } else decoder = registry;
   if (input.schema) {
     // The file is compiled even with a registry. Otherwise a broken reader schema would show as bad records.
     const fromSchema = await compileFile(input.schema, schemaFormat, input);
-    decode ??= fromSchema;
+    decoder ??= fromSchema;
   }
-  const format = decode && (module.decode ? 'module' : schemaFormat);
-  const toText = (record: Buffer, spec?: ModelSpec): string | undefined => {
-    try {
-      const decoded = decode?.(record, spec);
-      return decoded === null || decoded === undefined ? undefined : toJsonText(decoded, input.limits.depth);
-    } catch (error) {
-      if (error instanceof Rejection) throw error;
-      const cause = messageOf(error).slice(0, 200);
-      throw malformed(`the record does not fit its schema: ${cause}; check the producer's schema`);
-    }
-  };
+  const format = decoder && (module.decode ? 'module' : schemaFormat);
   return {
     format,
-    decode: decode && toText,
+    ...(decoder && decodingWith(decoder, input.limits.depth)),
     filter: module.filter,
     prepare: registry?.prepare.bind(registry),
     layoutOf: (records) =>

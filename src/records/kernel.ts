@@ -34,6 +34,10 @@ export interface KernelFunctions {
     hasBias: number,
     needsLabel: number,
   ): number;
+  usePowersOfTen(address: number): void;
+  clearPlans(skipsText: number): void;
+  selectPlan(plan: number, from: number, prefixBytes: number, maxDepth: number): number;
+  writeJson(plan: number, from: number, to: number, target: number, maxDepth: number): number;
   clearRuns(): void;
   addRun(term: number, first: number, end: number): void;
   addCrosses(rowStart: number, size: number, limit: number): number;
@@ -47,6 +51,8 @@ type Region =
   | 'keywordLengths'
   | 'characters'
   | 'respelled'
+  | 'powersOfTen'
+  | 'plans'
   | 'triples'
   | 'crossMembers'
   | 'buckets'

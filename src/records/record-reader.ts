@@ -18,6 +18,8 @@ import type { Reader } from './formats/reader.js';
 import { decodeText, needsDecoding } from './formats/text-encoding.js';
 import { VwReader } from './formats/vw.js';
 import { malformed, Rejection, tooLarge } from './rejection.js';
+import type { FindPlan } from './schemas/plan.js';
+import { JSON_START } from './schemas/planned-reader.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from './spec.js';
 
 /** Records as spans of one array of bytes. */
@@ -43,6 +45,8 @@ export interface Decoders {
   prepare?(records: Records): Promise<void>;
   /** Decodes a binary record to JSON text, or returns undefined to drop it. `spec` belongs to the model that reads it. */
   decode?(record: Buffer, spec?: ModelSpec): string | undefined;
+  /** With a plan, the kernel does the work of `decode`. */
+  findPlan?: FindPlan;
   filter?(record: object): unknown;
   /** For a reader that has no spec, which would otherwise decide this. */
   keptEnvelope?: KeptEnvelope;
@@ -120,14 +124,36 @@ export class RecordReader {
     const { scanner } = this.sink;
     const { count, layout } = this.records as Records;
     if (this.deriving || layout.supplied) return first;
-    if (this.decoders.filter || (this.decoders.decode && !layout.isDecoded)) return first;
+    const decodes = this.decoders.decode !== undefined && !layout.isDecoded;
+    if (this.decoders.filter || (decodes && !this.decoders.findPlan)) return first;
     let next = first;
     while (scanner && next < count) {
       this.moveWindowTo(next);
-      next = scanner.addRows(next, this.isPlainAscii);
+      if (decodes && !this.selectPlanOf(next)) break;
+      // The kernel checks the strings of a binary record one by one.
+      next = scanner.addRows(next, this.isPlainAscii || decodes);
       if (next < this.windowEnd) break;
     }
     return next;
+  }
+
+  /** Lets the scanner read the binary records that have this one's schema, and returns whether it can. */
+  private selectPlanOf(index: number): boolean {
+    const { starts, ends } = this.records as Records;
+    const { scanner } = this.sink;
+    if (this.bytes !== scanner?.input) return false;
+    const start = starts[index] - this.base;
+    const plan = this.decoders.findPlan?.(this.bytes.data, start, ends[index] - this.base, this.spec);
+    return plan !== undefined && scanner.planned.select(plan, start);
+  }
+
+  /** Has the scanner write a binary record as JSON, from JSON_START in its input. It returns where that ends, or 0. */
+  private decodeInPlace(start: number, end: number): number {
+    const { scanner } = this.sink;
+    if (this.bytes !== scanner?.input) return 0;
+    const plan = this.decoders.findPlan?.(this.bytes.data, start, end, this.spec);
+    const jsonEnd = plan ? scanner.planned.writeWhole(plan, start, end) : 0;
+    return jsonEnd > 0 && scanner.isNormalText(this.bytes, JSON_START, jsonEnd) ? jsonEnd : 0;
   }
 
   /** Moves the window to start at this record, unless the window already holds it. */
@@ -161,9 +187,13 @@ export class RecordReader {
       throw tooLarge(`the record has more than ${this.limits.recordBytes} bytes`, 'recordBytes');
     const { unwrapper } = this;
     if (unwrapper && !this.decoders.decode) start = startOfJson(bytes.data, start, end);
-    if (!this.isPlainAscii) {
+    const decode = records.layout.isDecoded ? undefined : this.decoders.decode;
+    const jsonEnd = decode ? this.decodeInPlace(start, end) : 0;
+    if (jsonEnd > 0) {
+      start = JSON_START;
+      end = jsonEnd;
+    } else if (!this.isPlainAscii) {
       const record = bytes.data.subarray(start, end);
-      const decode = records.layout.isDecoded ? undefined : this.decoders.decode;
       if (decode || (!this.sink.scanner?.isNormalText(bytes, start, end) && needsDecoding(record))) {
         const text = decode ? decode(record, this.spec)?.normalize('NFC') : decodeText(record);
         if (text === undefined) return 'filtered';

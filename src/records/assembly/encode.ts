@@ -14,6 +14,7 @@ import {
   BOOLEAN,
   CATEGORY,
   CLASS_LABEL,
+  DECODED,
   FOR_HOST,
   HAS_DECIMAL_COMMA,
   HAS_DECIMAL_POINT,
@@ -26,8 +27,8 @@ import {
   TIME,
   WEIGHT,
 } from './protocol';
-import { addNumber, delocalize } from './quantities';
-import { addTime } from './times';
+import { addNumber, addQuantity, delocalize } from './quantities';
+import { addInstant, addTime } from './times';
 
 /** What `encodeCells` leaves in `results`. The last three describe the cell at which it stopped. */
 @unmanaged
@@ -103,6 +104,10 @@ function addValue(size: usize, limit: usize, row: usize, node: Node, written: us
   return addOther(size, limit, row, node, start, start + length);
 }
 
+function addDecoded(size: usize, node: Node, value: f64): usize {
+  return node.role === TIME ? addInstant(size, node, value) : inline.always(addQuantity(size, size, node, value));
+}
+
 /** Adds a value as the host did before. A second label is an error, which the host reports. */
 function addRemembered(size: usize, row: usize, cell: Cell): usize {
   const node = cell.node;
@@ -125,7 +130,8 @@ export function encodeCells(first: usize, row: usize, from: usize, limit: usize)
     const start = cell.start;
     const length = cell.length;
     if (length <= 0 || node.role <= (IGNORED as u32)) {
-      if (length < 0 || node.role === FOR_HOST) break;
+      if (length === DECODED && size + MAX_FEATURES_OF_VALUE <= limit) size = addDecoded(size, node, load<f64>(start));
+      else if (length < 0 || node.role === FOR_HOST) break;
       continue;
     }
     if (size + MAX_FEATURES_OF_VALUE > limit) break;

@@ -43,6 +43,8 @@ export function noNode(): Node {
 }
 
 let nodesEnd: usize = 0;
+/** This rises whenever the nodes are forgotten, which outdates any address of one. */
+export let generation: u32 = 0;
 
 export function spellingOf(node: Node): usize {
   return changetype<usize>(node) + offsetof<Node>();
@@ -76,6 +78,7 @@ export function findChild(parent: Node, start: usize, length: usize): Node {
 
 /** Forgets all nodes. */
 export function clearNodes(): void {
+  generation++;
   memory.fill(nodeBuckets, 0, 4 * NODE_BUCKETS);
   noNode().spellingLength = 2;
   store<u16>(spellingOf(noNode()), 10);

@@ -2,7 +2,7 @@
 import { byteAt, endOfDigits, LETTER_E, LOWER_CASE, MINUS, PLUS, POINT, ZERO } from './bytes';
 
 /** Ten to this power is exact as a double. */
-const MAX_EXPONENT = 22;
+export const MAX_EXPONENT = 22;
 /** This many digits fit in 64 bits. */
 const MAX_DIGITS: usize = 19;
 const LARGEST_EXACT: u64 = 1 << 53;
@@ -14,7 +14,7 @@ const POWERS_OF_TEN = memory.data<f64>([
 ]);
 const WHOLE_POWERS_OF_TEN = memory.data<u64>([1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000]);
 
-function powerOfTen(exponent: i32): f64 {
+export function powerOfTen(exponent: i32): f64 {
   return load<f64>((exponent as usize) << 3, POWERS_OF_TEN);
 }
 

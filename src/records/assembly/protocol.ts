@@ -42,6 +42,8 @@ export const MAY_OPEN_ENVELOPE = 1 << 12;
 export const UNREAD_VALUE = -1;
 export const NULL_ITEM = -2;
 export const NESTING = -3;
+/** Such a cell holds a double in place of text: a fraction for a number column, or a time's epoch milliseconds. */
+export const DECODED = -4;
 
 /** What Unicode's NFC and JavaScript's `trim` may do to a character. The table starts with zeros. */
 export const UNCLASSIFIED = 0;

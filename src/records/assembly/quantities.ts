@@ -29,7 +29,7 @@ function magnitudeBin(value: f64): i32 {
 }
 
 /** Adds the features of a number's size. The number's features start at `first`, with its code if it has one. */
-function addQuantity(first: usize, from: usize, node: Node, value: f64): usize {
+export function addQuantity(first: usize, from: usize, node: Node, value: f64): usize {
   const flags = node.flags;
   let size = from;
   if (flags & IS_RAW) {

@@ -1,4 +1,5 @@
 // The parser's entry points. Positions are offsets in `input`.
+import { hasPlans, listPlannedCells } from '../schemas/assembly/records';
 import { byteAt, OPEN_OBJECT, QUOTE } from './bytes';
 import { UNUSUAL } from './categories';
 import { clearCells } from './cells';
@@ -97,8 +98,13 @@ function readRow(start: usize, end: usize, row: usize, maxFeatures: usize): isiz
   setFloat(weights, row, 1);
   setFloat(offsets, row, 0);
   clearRuns();
-  const size = scanRecord(start, end, first, limit);
-  if (size < 0 || (format === JSON_FORMAT && mayBeEnvelope(start))) return -1;
+  let size = first as isize;
+  if (hasPlans()) {
+    if (!listPlannedCells(changetype<Node>(root), input + start, input + end, maxDepth)) return -1;
+  } else {
+    size = scanRecord(start, end, first, limit);
+    if (size < 0 || (format === JSON_FORMAT && mayBeEnvelope(start))) return -1;
+  }
   if (encodeCells(0, row, size, limit) >= 0) return -1;
   return addCrosses(first, progress().size, limit);
 }

@@ -100,7 +100,11 @@ function remainder(value: f64, divisor: i32): i32 {
 export function addTime(size: usize, node: Node, start: usize, end: usize): usize {
   const isWritten = inline.always(digitBytes(start)) === 4 && byteAt(start + 4) === MINUS;
   const time = isWritten ? parseIsoTime(start, end) : parseEpochTime(node, start, end);
-  if (isNaN(time)) return UNUSUAL;
+  return isNaN(time) ? UNUSUAL : addInstant(size, node, time);
+}
+
+/** Adds a time in epoch milliseconds. */
+export function addInstant(size: usize, node: Node, time: f64): usize {
   const hour = inline.always(remainder(floor(time / 3600000), 24));
   const weekday = inline.always(remainder(floor(time / 86400000) + 4, 7));
   if (node.flags & IS_RAW) {

@@ -2,6 +2,7 @@ import { Bytes, copyBytes } from '../../base/bytes.js';
 import { MAX_SCANNED_BYTES, NO_FORMAT, NUMERIC_LABEL, VW_FORMAT } from '../assembly/protocol.js';
 import type { KernelFunctions } from '../kernel.js';
 import { supports } from '../model-input.js';
+import { PlannedReader } from '../schemas/planned-reader.js';
 import type { ModelSpec } from '../spec.js';
 import { classifyAround } from './characters.js';
 import type { Column } from './columns.js';
@@ -61,6 +62,7 @@ export class Scanner {
   private valueReaders: (ReadValue | undefined)[] = [];
   /** Keys that are spelled differently may be one vector. */
   private readonly firstPositions = new Map<Column, number>();
+  private plannedReader: PlannedReader | undefined;
   private spanCount = 0;
   private count = 0;
   private base = 0;
@@ -85,6 +87,12 @@ export class Scanner {
     const byFirstAndLast = ({ lengths, lengthsByEnd }: MissingValues): number[] => [...lengths, ...lengthsByEnd];
     const booleans = byFirstAndLast(new MissingValues(['true', 'false']));
     masks.set(byFirstAndLast(missing).map((mask, byte) => mask | booleans[byte]));
+  }
+
+  /** Reads Avro and Protobuf in the same kernel. */
+  get planned(): PlannedReader {
+    this.plannedReader ??= new PlannedReader(this.rows.kernel, this.spec.declared.missing);
+    return this.plannedReader;
   }
 
   /** Forgets every node. The kernel reads nothing until a reader calls `start`. */
@@ -149,6 +157,7 @@ export class Scanner {
 
   /** Copies the records' spans to the kernel. `load` then copies their bytes. */
   open(starts: Int32Array, ends: Int32Array, count: number): void {
+    this.plannedReader?.clearSelection();
     this.spanCount = Math.min(count, this.recordStarts.length);
     this.recordStarts.set(starts.subarray(0, this.spanCount));
     this.recordEnds.set(ends.subarray(0, this.spanCount));

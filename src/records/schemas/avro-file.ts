@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { crc32, inflateRawSync } from 'node:zlib';
 import { decompress } from '../formats/decompress.js';
 import { toJsonText } from '../formats/json-text.js';
@@ -5,7 +6,9 @@ import type { Limits } from '../settings.js';
 import { AvroDecoder } from './avro.js';
 import { parseAvroSchema } from './avro-schema.js';
 import { AvroCursor } from './avro-values.js';
+import { JSON_START, sharedPlannedReader } from './planned-reader.js';
 
+const LINE_FEED = 10;
 const MAGIC_BYTES = 4;
 const SYNC_BYTES = 16;
 const CHUNK_LENGTH = 1 << 18;
@@ -84,6 +87,44 @@ async function readMetadata(reader: ContainerReader): Promise<{ schema: string; 
   return metadata;
 }
 
+/** A decompressed block, and what is left of it. */
+interface Block {
+  bytes: Buffer;
+  at: number;
+  recordsLeft: number;
+}
+
+/** Converts one or more of a block's records. The kernel gets a window of the block, and leaves rare records to `decoder`. */
+function nextLines(block: Block, decoder: AvroDecoder): Buffer {
+  const planned = sharedPlannedReader();
+  const { data } = planned.input;
+  const { plan } = decoder;
+  const base = block.at;
+  const windowBytes = block.bytes.copy(data, 0, base, base + CHUNK_LENGTH);
+  let linesEnd = JSON_START;
+  let overflow = '';
+  do {
+    const jsonEnd = planned.writeNext(plan, block.at - base, windowBytes, linesEnd);
+    let offset = base + planned.recordEnd;
+    if (jsonEnd > 0) {
+      data[jsonEnd] = LINE_FEED;
+      linesEnd = jsonEnd + 1;
+    } else {
+      const decoded = decoder.next(block.bytes, block.at);
+      const line = `${toJsonText(decoded.value, plan.maxDepth)}\n`;
+      offset = decoded.offset;
+      if (linesEnd + Buffer.byteLength(line) > data.length) overflow = line;
+      else linesEnd += data.write(line, linesEnd);
+    }
+    if (offset === block.at) throw new Error('its Avro records are empty');
+    block.at = offset;
+    block.recordsLeft--;
+  } while (block.recordsLeft > 0 && block.at < base + windowBytes && linesEnd < JSON_START + CHUNK_LENGTH && !overflow);
+  const lines = Buffer.concat([data.subarray(JSON_START, linesEnd), Buffer.from(overflow)]);
+  // Decoding replaces invalid UTF-8, as the decoder does in each string.
+  return isUtf8(lines) ? lines : Buffer.from(lines.toString());
+}
+
 /** Converts an Avro container file to JSON Lines. */
 export async function* avroFileAsJson(
   chunks: AsyncIterable<Uint8Array>,
@@ -100,18 +141,8 @@ export async function* avroFileAsJson(
     const count = await reader.long();
     const compressed = await reader.bytes();
     if (!sync.equals(await reader.take(SYNC_BYTES))) throw new Error('an Avro block is damaged');
-    const block = CODECS[codec](compressed, batchBytes);
-    let lines = '';
-    let at = 0;
-    for (let record = 0; record < count; record++) {
-      const { value, offset } = decoder.next(block, at);
-      if (offset === at) throw new Error('its Avro records are empty');
-      at = offset;
-      lines += `${toJsonText(value, depth)}\n`;
-      if (lines.length < CHUNK_LENGTH && record < count - 1) continue;
-      yield Buffer.from(lines);
-      lines = '';
-    }
-    if (at !== block.length) throw new Error('an Avro block is damaged');
+    const block = { bytes: CODECS[codec](compressed, batchBytes), at: 0, recordsLeft: count };
+    while (block.recordsLeft > 0) yield nextLines(block, decoder);
+    if (block.at !== block.bytes.length) throw new Error('an Avro block is damaged');
   }
 }

@@ -105,8 +105,14 @@ export function conversionTo({
     return (value) => decimalOf(value as Buffer, scale) ?? value;
   if (kind !== 'int' && kind !== 'long') return undefined;
   if (logicalType === 'date') return (value) => isoTime(Number(value) * 86_400_000);
+  const units = unitsPerMillisecondOf(logicalType);
+  return units ? (value) => isoTime(Number(value) / units) : undefined;
+}
+
+/** Returns undefined unless the logical type is a timestamp. */
+export function unitsPerMillisecondOf(logicalType = ''): number | undefined {
   const [, unit] = /timestamp-(millis|micros|nanos)$/.exec(logicalType) ?? [];
-  return unit ? (value) => isoTime(Number(value) / UNITS_PER_MILLISECOND[unit]) : undefined;
+  return UNITS_PER_MILLISECOND[unit];
 }
 
 const isObject = (json: unknown): json is Record<string, unknown> =>

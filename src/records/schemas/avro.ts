@@ -1,10 +1,11 @@
 import { messageOf } from '../../base/errors.js';
-import { malformed, tooLarge } from '../rejection.js';
+import { malformed } from '../rejection.js';
+import { AVRO_CHOICE, AVRO_RECURSION } from './assembly/protocol.js';
+import { recordStep } from './avro-plan.js';
+import { arrayReader, descend, enumReader, failing, mapReader, type Reader, scalarReader } from './avro-readers.js';
 import type { AvroField, AvroType, EnumType, RecordType, ScalarType } from './avro-schema.js';
-import { AvroCursor, conversionTo, defaultOf, PRIMITIVE_READERS } from './avro-values.js';
-
-/** Reads one value in its JSON form: unions are unwrapped, times and decimals are written out, and floats are shortened. */
-type Read = (cursor: AvroCursor, depthLeft: number) => unknown;
+import { AvroCursor, defaultOf } from './avro-values.js';
+import { constantStep, type Plan, type SchemaDecoder, type Step, UNSUPPORTED } from './plan.js';
 
 /** The depth limit for a field that the reader's schema drops. The user's limit does not apply to such a field. */
 const DROPPED_FIELD_DEPTH = 500;
@@ -31,15 +32,11 @@ function writtenField(writer: RecordType, { name, aliases }: AvroField): AvroFie
   return named ?? writer.fields.find((field) => aliases.includes(field.name));
 }
 
-function descend(depthLeft: number): number {
-  if (depthLeft < 0) throw tooLarge('the record is nested too deep', 'depth');
-  return depthLeft - 1;
-}
-
-function failing(error: unknown): Read {
-  return () => {
-    throw error;
-  };
+/** The reader of a record type. While its fields are being resolved, only `recursive` can be used. */
+interface SharedRecord {
+  recursive: Reader;
+  resolved?: Reader;
+  error?: unknown;
 }
 
 /**
@@ -48,9 +45,9 @@ function failing(error: unknown): Read {
  */
 class Resolver {
   /** Caches record readers by the writer's and the reader's type, since a record type may be recursive. */
-  private readonly records = new Map<RecordType, Map<RecordType, { read?: Read; error?: unknown }>>();
+  private readonly records = new Map<RecordType, Map<RecordType, SharedRecord>>();
 
-  resolve(writer: AvroType, reader: AvroType): Read {
+  resolve(writer: AvroType, reader: AvroType): Reader {
     if (writer.kind === 'union') return this.fromUnion(writer.branches, reader, writer === reader);
     if (reader.kind === 'union') return this.intoUnion(writer, reader.branches);
     if (writer.kind !== reader.kind && !PROMOTIONS[writer.kind]?.includes(reader.kind))
@@ -69,9 +66,9 @@ class Resolver {
     }
   }
 
-  private fromUnion(branches: AvroType[], reader: AvroType, isSame: boolean): Read {
+  private fromUnion(branches: AvroType[], reader: AvroType, isSame: boolean): Reader {
     const errors: unknown[] = [];
-    const reads = branches.map((branch) => {
+    const readers = branches.map((branch) => {
       try {
         return this.resolve(branch, isSame ? branch : reader);
       } catch (error) {
@@ -83,14 +80,17 @@ class Resolver {
     const nonNull = branches.filter(({ kind }) => kind !== 'null');
     const nullFits = reader.kind === 'union' && reader.branches.some(({ kind }) => kind === 'null');
     if (errors.length > 0 && errors.length === (nullFits ? nonNull : branches).length) throw errors.at(-1);
-    return (cursor, depthLeft) => {
-      const read = reads[cursor.int()];
-      if (!read) throw new Error('a union has no such branch');
-      return read(cursor, depthLeft);
+    return {
+      step: { operation: AVRO_CHOICE, children: readers.map(({ step }) => step) },
+      read(cursor, depthLeft) {
+        const branch = readers[cursor.int()];
+        if (!branch) throw new Error('a union has no such branch');
+        return branch.read(cursor, depthLeft);
+      },
     };
   }
 
-  private intoUnion(writer: AvroType, branches: AvroType[]): Read {
+  private intoUnion(writer: AvroType, branches: AvroType[]): Reader {
     const sameKind = branches.filter(({ kind }) => kind === writer.kind);
     const best =
       sameKind.find((branch) => 'name' in branch && 'name' in writer && branch.name === writer.name) ??
@@ -101,24 +101,34 @@ class Resolver {
     return this.resolve(writer, best);
   }
 
-  private sharedRecord(writer: RecordType, reader: RecordType): Read {
-    const byReader = this.records.get(writer) ?? new Map();
+  private sharedRecord(writer: RecordType, reader: RecordType): Reader {
+    const byReader = this.records.get(writer) ?? new Map<RecordType, SharedRecord>();
     this.records.set(writer, byReader);
-    const shared: { read?: Read; error?: unknown } = byReader.get(reader) ?? {};
-    if (!byReader.has(reader)) {
-      byReader.set(reader, shared);
-      try {
-        shared.read = this.record(writer, reader);
-      } catch (error) {
-        shared.error = error;
-        shared.read = failing(error);
-      }
-    }
+    const shared = byReader.get(reader) ?? this.addRecord(writer, reader, byReader);
     if (shared.error) throw shared.error;
-    return shared.read ?? ((cursor, depthLeft) => (shared.read as Read)(cursor, depthLeft));
+    return shared.resolved ?? shared.recursive;
   }
 
-  private record(writer: RecordType, reader: RecordType): Read {
+  private addRecord(writer: RecordType, reader: RecordType, byReader: Map<RecordType, SharedRecord>): SharedRecord {
+    const children: Step[] = [];
+    const shared: SharedRecord = {
+      recursive: {
+        step: { operation: AVRO_RECURSION, children },
+        read: (cursor, depthLeft) => (shared.resolved as Reader).read(cursor, depthLeft),
+      },
+    };
+    byReader.set(reader, shared);
+    try {
+      shared.resolved = this.record(writer, reader);
+    } catch (error) {
+      shared.error = error;
+      shared.resolved = failing(error);
+    }
+    children.push(shared.resolved.step);
+    return shared;
+  }
+
+  private record(writer: RecordType, reader: RecordType): Reader {
     const sources = reader.fields.map((field) => writtenField(writer, field));
     const defaults = new Map<string, unknown>();
     for (const [index, field] of reader.fields.entries()) {
@@ -127,81 +137,54 @@ class Resolver {
       // A default that does not fit its own type counts as a missing value.
       defaults.set(field.name, sources[index] ? null : (defaultOf(field.type, field.default) ?? null));
     }
-    const steps = writer.fields.map((field) => {
+    const written = writer.fields.map((field) => {
       const targets = reader.fields.filter((_, index) => sources[index] === field);
       return {
-        targets: targets.map(({ name, type }) => ({ name, read: this.field(field, type) })),
-        drop: targets.length === 0 ? this.resolve(field.type, field.type) : undefined,
+        targets: targets.map(({ name, type }) => ({ name, ...this.field(field, type) })),
+        drop: targets.length === 0 ? this.resolve(field.type, field.type).read : undefined,
       };
     });
-    return (cursor, depthLeft) => {
-      const depth = descend(depthLeft);
-      const recordStart = cursor.at;
-      const values = new Map(defaults);
-      for (const { targets, drop } of steps) {
-        const fieldStart = cursor.at;
-        drop?.(cursor, DROPPED_FIELD_DEPTH);
-        for (const { name, read } of targets) {
-          cursor.at = fieldStart;
-          values.set(name, read(cursor, depth));
+    const planned = reader.fields.map(({ name }, index) => {
+      const source = writer.fields.indexOf(sources[index] as AvroField);
+      const target = written[source]?.targets.find((field) => field.name === name);
+      return { key: name, source, step: target?.step ?? constantStep(defaults.get(name)) };
+    });
+    return {
+      step: recordStep(planned, written.length, (source) => this.skipping(writer.fields[source].type)),
+      read(cursor, depthLeft) {
+        const depth = descend(depthLeft);
+        const recordStart = cursor.at;
+        const values = new Map(defaults);
+        for (const { targets, drop } of written) {
+          const fieldStart = cursor.at;
+          drop?.(cursor, DROPPED_FIELD_DEPTH);
+          for (const { name, read } of targets) {
+            cursor.at = fieldStart;
+            values.set(name, read(cursor, depth));
+          }
         }
-      }
-      if (cursor.at === recordStart) cursor.countItems(1);
-      return values;
+        if (cursor.at === recordStart) cursor.countItems(1);
+        return values;
+      },
     };
   }
 
-  private field(written: AvroField, type: AvroType): Read {
+  /** A type that cannot read itself, since two of its fields have one name, may still fit the reader's type. */
+  private skipping(type: AvroType): Step {
+    try {
+      return this.resolve(type, type).step;
+    } catch {
+      return UNSUPPORTED;
+    }
+  }
+
+  private field(written: AvroField, type: AvroType): Reader {
     try {
       return this.resolve(written.type, type);
     } catch (error) {
       throw new Error(`in the field ${written.name}, ${messageOf(error)}`);
     }
   }
-}
-
-function enumReader(writer: EnumType, reader: EnumType): Read {
-  const known = new Set<unknown>(reader.symbols);
-  const symbols = writer.symbols.map((symbol) => (known.has(symbol) ? symbol : reader.default));
-  return (cursor) => {
-    const symbol = symbols[cursor.int()];
-    if (typeof symbol !== 'string') throw new Error(`the enum ${reader.name} has no such symbol`);
-    return symbol;
-  };
-}
-
-function arrayReader(readItem: Read): Read {
-  return (cursor, depthLeft) => {
-    const depth = descend(depthLeft);
-    const items: unknown[] = [];
-    for (let count = cursor.blockLength(); count > 0; count = cursor.blockLength())
-      for (let left = count; left > 0; left--) items.push(readItem(cursor, depth));
-    return items;
-  };
-}
-
-function mapReader(readItem: Read): Read {
-  return (cursor, depthLeft) => {
-    const depth = descend(depthLeft);
-    const items: Record<string, unknown> = Object.create(null);
-    for (let count = cursor.blockLength(); count > 0; count = cursor.blockLength())
-      for (let left = count; left > 0; left--) {
-        const key = cursor.string();
-        items[key] = readItem(cursor, depth);
-      }
-    return items;
-  };
-}
-
-function scalarReader(writer: ScalarType, reader: ScalarType): Read {
-  if (writer.kind === 'fixed' && reader.kind === 'fixed' && writer.size !== reader.size)
-    throw new Error(`${writer.size} fixed bytes cannot be read as ${reader.size}`);
-  // Strings and bytes have the same encoding, so the reader's kind decides between them.
-  const isText = writer.kind === 'string' || writer.kind === 'bytes';
-  const type = isText ? reader : writer;
-  const read = type.kind === 'fixed' ? (cursor: AvroCursor) => cursor.slice(type.size) : PRIMITIVE_READERS[type.kind];
-  const convert = conversionTo(reader);
-  return convert ? (cursor) => convert(read(cursor)) : read;
 }
 
 /**
@@ -214,8 +197,9 @@ function isAnotherKind(writer: AvroType, reader: AvroType): writer is RecordType
 }
 
 /** Decodes records written with one schema. If a `reader` schema is given, they are converted to that schema. */
-export class AvroDecoder {
-  private readonly read: Read;
+export class AvroDecoder implements SchemaDecoder {
+  readonly plan: Plan;
+  private readonly reader: Reader;
 
   constructor(
     writer: AvroType,
@@ -223,18 +207,21 @@ export class AvroDecoder {
     reader: AvroType = writer,
   ) {
     try {
-      this.read = isAnotherKind(writer, reader)
+      this.reader = isAnotherKind(writer, reader)
         ? failing(malformed(`the record is of the type ${writer.name}, which input.schema does not describe`))
         : new Resolver().resolve(writer, reader);
     } catch (error) {
       throw reader === writer ? error : new Error(`input.schema does not fit it: ${messageOf(error)}`);
     }
+    this.plan = { root: this.reader.step, prefixBytes: 0, maxDepth };
   }
+
+  readonly findPlan = (): Plan => this.plan;
 
   /** Decodes the record that starts at `at`, and returns it with its end offset. */
   next(bytes: Buffer, at: number): { value: unknown; offset: number } {
     const cursor = new AvroCursor(bytes, at);
-    const value = this.read(cursor, this.maxDepth);
+    const value = this.reader.read(cursor, this.maxDepth);
     return { value, offset: cursor.at };
   }
 

@@ -2,23 +2,24 @@ import { messageOf, usageError } from '../../base/errors.js';
 import { readSetting } from '../../base/secrets.js';
 import { JsonText } from '../formats/json-text.js';
 import type { InputConfig } from '../settings.js';
-import type { ModelSpec } from '../spec.js';
 import { AvroDecoder } from './avro.js';
 import { parseAvroSchema } from './avro-schema.js';
+import type { SchemaDecoder } from './plan.js';
 import type { RegisteredSchema } from './registry-client.js';
-
-/** Turns a record into plain data. `spec` belongs to the model that will read the data. */
-export type Decode = (record: Buffer, spec?: ModelSpec) => unknown;
 
 /** The format of `input.schema`. */
 export const schemaFormatOf = ({ format, schema = '' }: InputConfig): 'avro' | 'protobuf' =>
   format === 'protobuf' || /\.proto$/i.test(schema) ? 'protobuf' : 'avro';
 
 /** Compiles a decoder from the file that `input.schema` names. */
-export async function compileFile(path: string, format: 'avro' | 'protobuf', input: InputConfig): Promise<Decode> {
+export async function compileFile(
+  path: string,
+  format: 'avro' | 'protobuf',
+  input: InputConfig,
+): Promise<SchemaDecoder> {
   const text = readSetting(path, 'input.schema');
   try {
-    if (format === 'avro') return new AvroDecoder(parseAvroSchema(text), input.limits.depth).decode;
+    if (format === 'avro') return new AvroDecoder(parseAvroSchema(text), input.limits.depth);
     return (await import('./protobuf.js')).protobufFileDecoder(path, text, input.message, input.limits.depth);
   } catch (error) {
     throw usageError(`input.schema: ${path} is not a usable ${format} schema: ${messageOf(error)}.`, error);
@@ -35,12 +36,12 @@ export class SchemaCompiler {
     this.readerSchema = isAvro ? readSetting(schema, 'input.schema') : undefined;
   }
 
-  async compile({ type, text, references }: RegisteredSchema): Promise<Decode> {
+  async compile({ type, text, references }: RegisteredSchema): Promise<SchemaDecoder> {
     const { depth } = this.input.limits;
-    if (type === 'JSON') return (record) => new JsonText(record.toString());
+    if (type === 'JSON') return { decode: (record) => new JsonText(record.toString()) };
     if (type === 'PROTOBUF') return (await import('./protobuf.js')).protobufRegistryDecoder(text, references, depth);
     if (type !== 'AVRO') throw new Error(`its type ${type} is not Avro, Protobuf or JSON Schema`);
     const reader = this.readerSchema === undefined ? undefined : parseAvroSchema(this.readerSchema);
-    return new AvroDecoder(parseAvroSchema(text, references), depth, reader).decode;
+    return new AvroDecoder(parseAvroSchema(text, references), depth, reader);
   }
 }

@@ -3,10 +3,10 @@ import { isoTime, shortFloat } from '../formats/json-text.js';
 import { tooLarge } from '../rejection.js';
 import type { ModelSpec } from '../spec.js';
 import { decimalOf } from './avro-values.js';
+import type { Plan, SchemaDecoder } from './plan.js';
 import { registeredText } from './protobuf-descriptor.js';
+import { ProtobufPlanner } from './protobuf-plan.js';
 import { messagesIn, parseProtobufSchema, readProtobufSchema } from './protobuf-schema.js';
-
-export type MessageDecoder = (record: Buffer, spec?: ModelSpec) => unknown;
 
 type DecodedMessage = Record<string, unknown>;
 
@@ -83,7 +83,7 @@ class Converter {
     return entries;
   }
 
-  private value(field: protobuf.FieldBase, value: unknown, depthLeft: number): unknown {
+  value(field: protobuf.FieldBase, value: unknown, depthLeft: number): unknown {
     const { resolvedType } = field;
     if (resolvedType instanceof protobuf.Enum) return resolvedType.valuesById[value as number] ?? value;
     // The value of a map's entry may be left out, and is then an empty message.
@@ -101,35 +101,67 @@ function decodeAs(type: protobuf.Type, bytes: Buffer, maxDepth: number, spec: Mo
   return new Converter(usesLiteralDecoding(spec)).message(type, message, maxDepth);
 }
 
+/** Returns a function that gives the plan for a message of one schema. A plan is compiled at its first use. */
+function plansFor(maxDepth: number): (type: protobuf.Type, prefixBytes: number, spec?: ModelSpec) => Plan | undefined {
+  const converter = new Converter(false);
+  const planner = new ProtobufPlanner({
+    ofMessage: (type) => converter.message(type, type.create() as unknown as DecodedMessage, Infinity),
+    ofField: (field, value) => converter.value(field, value, Infinity),
+  });
+  return (type, prefixBytes, spec) => {
+    const root = usesLiteralDecoding(spec) ? undefined : planner.rootOf(type);
+    return root && { root, prefixBytes, maxDepth };
+  };
+}
+
 /** Returns a decoder for one message of a .proto file. */
 export function protobufFileDecoder(
   path: string,
   text: string,
   message: string | undefined,
   maxDepth: number,
-): MessageDecoder {
+): SchemaDecoder {
   const { root, messages } = readProtobufSchema(path, text);
   // The file's own messages come first, since Google's have such common names as Type and Date.
   const own = messages.find(({ name }) => message === undefined || name === message);
   if (!own && message === undefined) throw new Error('it defines no message');
   const type = own ?? root.lookupType(message as string);
-  return (record, spec) => decodeAs(type, record, maxDepth, spec);
+  const planOf = plansFor(maxDepth);
+  return {
+    decode: (record, spec) => decodeAs(type, record, maxDepth, spec),
+    findPlan: (_bytes, _start, _end, spec) => planOf(type, 0, spec),
+  };
 }
 
-/** Returns a decoder for a registered schema. Each record starts with its message's indexes, as zigzag varints. */
-export function protobufRegistryDecoder(text: string, references: string[], maxDepth: number): MessageDecoder {
+/** Reads the indexes that start a registered schema's record, as zigzag varints. It returns the message that they name. */
+function readMessageType(reader: protobuf.Reader, messages: protobuf.Type[], maxDepth: number): protobuf.Type {
+  const count = reader.sint32();
+  if (count < 0 || count > maxDepth) throw new Error('its message indexes are invalid');
+  // A count of 0 is short for the first message.
+  const indexes = count === 0 ? [0] : Array.from({ length: count }, () => reader.sint32());
+  let type: protobuf.Type | undefined;
+  for (const index of indexes) {
+    type = (type ? messagesIn(type) : messages)[index];
+    if (!type) throw new Error(`the schema has no message ${index}`);
+  }
+  return type as protobuf.Type;
+}
+
+/** Returns a decoder for a registered schema. */
+export function protobufRegistryDecoder(text: string, references: string[], maxDepth: number): SchemaDecoder {
   const { messages } = parseProtobufSchema(registeredText(text), references.map(registeredText));
-  return (record, spec) => {
-    const reader = protobuf.Reader.create(record);
-    const count = reader.sint32();
-    if (count < 0 || count > maxDepth) throw new Error('its message indexes are invalid');
-    // A count of 0 is short for the first message.
-    const indexes = count === 0 ? [0] : Array.from({ length: count }, () => reader.sint32());
-    let type: protobuf.Type | undefined;
-    for (const index of indexes) {
-      type = (type ? messagesIn(type) : messages)[index];
-      if (!type) throw new Error(`the schema has no message ${index}`);
-    }
-    return decodeAs(type as protobuf.Type, record.subarray(reader.pos), maxDepth, spec);
+  const planOf = plansFor(maxDepth);
+  return {
+    decode(record, spec) {
+      const reader = protobuf.Reader.create(record);
+      const type = readMessageType(reader, messages, maxDepth);
+      return decodeAs(type, record.subarray(reader.pos), maxDepth, spec);
+    },
+    findPlan(bytes, start, end, spec) {
+      const reader = protobuf.Reader.create(bytes);
+      reader.pos = start;
+      reader.len = end;
+      return planOf(readMessageType(reader, messages, maxDepth), reader.pos - start, spec);
+    },
   };
 }

@@ -3,8 +3,9 @@ import type { Records } from '../parser.js';
 import { malformed } from '../rejection.js';
 import type { InputConfig } from '../settings.js';
 import type { ModelSpec } from '../spec.js';
-import { type Decode, SchemaCompiler } from './compile.js';
+import { SchemaCompiler } from './compile.js';
 import type { FindSchemas } from './lookup.js';
+import type { Plan, SchemaDecoder } from './plan.js';
 import { MANY_RECORDS, MAX_SCHEMAS, type SchemaRequest } from './schema-store.js';
 import { prefixLength, type SchemaKey, schemaKeyAt } from './wire-format.js';
 
@@ -13,9 +14,9 @@ const FORMAT_NAMES: Record<string, string> = { AVRO: 'avro', PROTOBUF: 'protobuf
 const bufferOf = ({ bytes }: Records): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Decodes records in Confluent's wire format, each with the schema that it names. Each thread has its own decoder. */
-export class RegistryDecoder {
+export class RegistryDecoder implements SchemaDecoder {
   private readonly compiler: SchemaCompiler;
-  private readonly known = new Map<SchemaKey, { decode: Decode; type: string }>();
+  private readonly known = new Map<SchemaKey, { decoder: SchemaDecoder; type: string }>();
   /** The reasons why schemas were rejected. Each batch requests them again, so a schema is used as soon as it appears. */
   private readonly rejections = new Map<SchemaKey, string>();
 
@@ -35,7 +36,7 @@ export class RegistryDecoder {
     for (const [index, result] of results.entries()) {
       const { key } = requests[index];
       if ('rejection' in result) this.rejections.set(key, result.rejection);
-      else this.known.set(key, { decode: await this.compiler.compile(result.schema), type: result.schema.type });
+      else this.known.set(key, { decoder: await this.compiler.compile(result.schema), type: result.schema.type });
     }
   }
 
@@ -77,6 +78,14 @@ export class RegistryDecoder {
       );
     const schema = this.known.get(key);
     if (!schema) throw malformed(this.rejections.get(key) ?? `the registry does not know schema ${key}`);
-    return schema.decode(record.subarray(prefixLength(key)), spec);
+    return schema.decoder.decode(record.subarray(prefixLength(key)), spec);
+  }
+
+  findPlan(bytes: Buffer, start: number, end: number, spec?: ModelSpec): Plan | undefined {
+    const key = schemaKeyAt(bytes, start, end);
+    if (key === undefined) return undefined;
+    const idBytes = prefixLength(key);
+    const plan = this.known.get(key)?.decoder.findPlan?.(bytes, start + idBytes, end, spec);
+    return plan && { root: plan.root, prefixBytes: idBytes + plan.prefixBytes, maxDepth: plan.maxDepth };
   }
 }

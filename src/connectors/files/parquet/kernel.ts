@@ -1,5 +1,5 @@
+import { LOWEST_POWER, POWER_BYTES, powersOfTen } from '../../../records/formats/powers-of-ten.js';
 import { compiled, PAGE_BYTES, reserving } from '../../../runtime/wasm-memory.js';
-import { LOWEST_POWER, POWER_BYTES, powersOfTen } from './powers-of-ten.js';
 import { Unsupported } from './problems.js';
 
 interface Memory {

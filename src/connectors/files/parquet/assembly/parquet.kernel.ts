@@ -1,7 +1,6 @@
 // asc: --importMemory
 
 export { fillCell, lookUp, spreadOverNulls } from './cells';
-export { usePowersOfTen } from './floats';
 export { writeRows } from './rows';
 export { countEqual, readRuns } from './runs';
 export { writeValues } from './values';

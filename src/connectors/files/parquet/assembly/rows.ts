@@ -1,6 +1,7 @@
 // Assembles rows of JSON from the cells and levels of their columns.
+
+import { QUOTE, writeByte, writeBytes } from '../../../../records/formats/assembly/text';
 import { firstByteOf, IS_LONG, LONG_LENGTH, NULL_CELL, SHORT_LENGTH } from './cells';
-import { QUOTE, writeByte, writeBytes } from './text';
 
 // A node describes a field, and its descendants follow it. ../row-writer.ts lays the nodes out.
 const NODE_BYTES: usize = 80;

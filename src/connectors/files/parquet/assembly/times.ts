@@ -1,5 +1,13 @@
 // Dates and times, as ISO 8601 strings. One that lies outside the years 0 to 9999 is a missing value.
-import { MINUS, POINT, QUOTE, writeByte, writeNull, writePadded, writeUnsigned } from './text';
+import { FIRST_DAY, LAST_DAY, writeDay } from '../../../../records/formats/assembly/days';
+import {
+  POINT,
+  QUOTE,
+  writeByte,
+  writeNull,
+  writePadded,
+  writeUnsigned,
+} from '../../../../records/formats/assembly/text';
 
 const COLON: u8 = 58;
 const LETTER_T: u8 = 84;
@@ -7,24 +15,7 @@ const LETTER_Z: u8 = 90;
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 const NANOS_PER_DAY: i64 = 86_400_000_000_000;
-/** These count from 1 January 1970. */
-const FIRST_DAY: i64 = -719_528;
-const LAST_DAY: i64 = 2_932_896;
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
-const DAYS_IN_400_YEARS: u32 = 146_097;
-
-/** Years are counted from March here, so that a leap day is the last of its year. The count starts in the year -400. */
-function writeDay(out: usize, day: i64): usize {
-  const days = ((day + 719_468) as u32) + DAYS_IN_400_YEARS;
-  const dayOfEra = days % DAYS_IN_400_YEARS;
-  const yearOfEra = (dayOfEra - dayOfEra / 1460 + dayOfEra / 36_524 - dayOfEra / 146_096) / 365;
-  const dayOfYear = dayOfEra - (365 * yearOfEra + yearOfEra / 4 - yearOfEra / 100);
-  const monthsFromMarch = (5 * dayOfYear + 2) / 153;
-  const year = 400 * (days / DAYS_IN_400_YEARS) + yearOfEra + u32(monthsFromMarch >= 10) - 400;
-  let at = writePadded(out, year, 4);
-  at = writePadded(writeByte(at, MINUS), ((monthsFromMarch + 2) % 12) + 1, 2);
-  return writePadded(writeByte(at, MINUS), dayOfYear - (153 * monthsFromMarch + 2) / 5 + 1, 2);
-}
 
 /** The fraction of a second gets 0, 3, 6 or 9 digits, as it needs. */
 function writeClock(out: usize, nanos: u64): usize {

@@ -1,7 +1,5 @@
 // Turns plainly encoded values into cells of JSON text.
-import { CELL_SHIFT, fillCell } from './cells';
-import { writeDecimal, writeLongDecimal } from './decimals';
-import { writeDouble, writeFloat } from './floats';
+
 import {
   MAX_ESCAPE_BYTES,
   MINUS,
@@ -12,7 +10,10 @@ import {
   writeString,
   writeUnsigned,
   ZERO,
-} from './text';
+} from '../../../../records/formats/assembly/text';
+import { CELL_SHIFT, fillCell } from './cells';
+import { writeDecimal, writeLongDecimal } from './decimals';
+import { writeDouble, writeFloat } from './floats';
 import { writeDate, writeInt96, writeTimeOfDay, writeTimestamp } from './times';
 
 // The forms of text, in the order of KERNEL_FORMS in ../value-types.ts. The last is a float.

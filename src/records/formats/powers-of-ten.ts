@@ -13,7 +13,7 @@ function leadingBits(exponent: number): bigint {
   return (numerator + denominator - 1n) / denominator;
 }
 
-/** Returns the table with which assembly/floats.ts writes floats. */
+/** Returns the table with which assembly/shortest.ts converts floats. */
 export function powersOfTen(): Uint8Array {
   const halves = new BigUint64Array(2 * (HIGHEST_POWER - LOWEST_POWER + 1));
   for (let exponent = LOWEST_POWER; exponent <= HIGHEST_POWER; exponent++) {

@@ -1,6 +1,5 @@
 // Pieces of JSON text. A function named `write...` takes the address to write at, and returns the address after its
 // text. It may overwrite up to 32 bytes beyond that, so every buffer has that much to spare.
-import { NULL_CELL } from './cells';
 
 export const QUOTE: u8 = 34;
 export const MINUS: u8 = 45;
@@ -19,8 +18,12 @@ export function writeBytes(out: usize, text: usize, length: usize): usize {
   return out + length;
 }
 
+/** The bytes of `null`, in little-endian order. */
+const NULL_WORD: u32 = 0x6c6c756e;
+
 export function writeNull(out: usize): usize {
-  return writeBytes(out, NULL_CELL, 4);
+  store<u32>(out, NULL_WORD);
+  return out + 4;
 }
 
 function hexDigit(value: u32): u32 {
@@ -37,8 +40,14 @@ const UNICODE_ESCAPE: u32 = 0x3030755c;
 /** An escaped byte takes at most this many. */
 export const MAX_ESCAPE_BYTES: u32 = 6;
 
+/** The letters of the escapes of the bytes from 8 on: \b, \t, \n, none, \f and \r. */
+const ESCAPE_LETTERS = memory.data<u8>([98, 116, 110, 0, 102, 114]);
+
+/** Escapes a byte as `JSON.stringify` does. */
 function writeEscaped(out: usize, byte: u32): usize {
   if (byte >= 32) return writeByte(writeByte(out, BACKSLASH), byte);
+  const letter = byte - 8 < 6 ? load<u8>(ESCAPE_LETTERS + byte - 8) : 0;
+  if (letter) return writeByte(writeByte(out, BACKSLASH), letter);
   store<u32>(out, UNICODE_ESCAPE);
   return writeHex(out + 4, byte);
 }

@@ -1,0 +1,1 @@
+export { usePowersOfTen } from './shortest';

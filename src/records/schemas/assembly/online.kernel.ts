@@ -1,0 +1,1 @@
+export { clearPlans, selectPlan, writeJson } from './records';
