@@ -245,7 +245,8 @@ export function drawProtobuf(draw) {
   }
   function message(depth) {
     const name = `M${depth}`;
-    const ids = draw.shuffled([1, 2, 3, 15, 16, 3000]);
+    const descending = [3000, 100, 16, 15, 4, 2, 1];
+    const ids = chance(0.3) ? draw.shuffled(descending) : descending;
     const fields = draw
       .fields()
       .map((field) =>
@@ -253,10 +254,12 @@ export function drawProtobuf(draw) {
       );
     function write() {
       const parts = fields.flatMap(([, writeField]) => writeField());
-      if (chance(0.1)) parts.push(tagged(99, scalar('other')));
-      return join(chance(0.2) ? draw.shuffled(parts) : parts);
+      if (chance(0.2)) parts.splice(below(parts.length + 1), 0, tagged(pick([3, 99, 5000]), scalar('other')));
+      return join(chance(0.1) ? draw.shuffled(parts) : parts);
     }
-    if (depth === 0) fields.push([`optional bool label = 9;`, () => [Buffer.of(72, below(2))]]);
+    const label = of(0, () => varint(below(2)));
+    const labelId = ids.pop();
+    if (depth === 0) fields.push([`optional bool label = ${labelId};`, () => [tagged(labelId, label)]]);
     if (depth < 2 && chance(0.3))
       fields.push(map('in', ids.pop(), chance(0.3) ? message(depth + 1) : scalar('number')));
     else if (depth < 2 && chance(0.6)) fields.push(pick([single, repeated])('in', ids.pop(), message(depth + 1)));

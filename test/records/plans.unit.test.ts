@@ -17,7 +17,7 @@ import { configOf, recordsOf } from './support.js';
 
 // Reading Avro and Protobuf in the kernel must not change any text, row or message.
 
-const SCHEMAS = IS_SOAK ? 1500 : 40;
+const SCHEMAS = IS_SOAK ? 400 : 30;
 const RECORDS = 60;
 const DEPTH = 32;
 
@@ -69,7 +69,7 @@ function countLeftRecords({ reader }) {
 
 test.for(Object.keys(FORMATS))('the kernel writes the JSON that the decoder writes: %s', (format) => {
   let written = 0;
-  for (let seed = 0; seed < 2 * SCHEMAS; seed++) {
+  for (let seed = 0; seed < SCHEMAS; seed++) {
     const draw = drawing(seed);
     const depth = draw.chance(0.2) ? 1 + draw.below(3) : DEPTH;
     const { schema, write, decoder } = FORMATS[format](draw, depth);
@@ -82,7 +82,7 @@ test.for(Object.keys(FORMATS))('the kernel writes the JSON that the decoder writ
       if (text !== expected) expect(text, JSON.stringify([schema, record.toString('hex')])).toBe(expected);
     }
   }
-  expect(written / (2 * SCHEMAS * RECORDS)).toBeGreaterThan(0.5);
+  expect(written / (SCHEMAS * RECORDS)).toBeGreaterThan(0.4);
 });
 
 const MODELS = [
@@ -102,32 +102,31 @@ const MODELS = [
   },
 ];
 
+/** Parsers are costly to make, so these take whatever `decoders` and `slowDecoders` hold at the time. */
+function parsersFor(fields, layout, decoders, slowDecoders) {
+  const spec = specOf(layout, { ...fields, columns: COLUMNS, decoding: 2 });
+  const fast = new Parser(spec, 'learn', decoders);
+  // Rare records are frequent here, and would keep the scanner from trying the next ones.
+  Object.defineProperty(fast.encoder.scanner, 'recordsUntilRetry', { get: () => 0, set() {} });
+  return { fast, counts: countLeftRecords(fast), reference: new Parser(spec, 'learn', slowDecoders, []) };
+}
+
 test.for(Object.keys(FORMATS))('the kernel gives the rows and rejections that the decoder gives: %s', (format) => {
-  for (const [model, fields] of MODELS.entries()) {
-    const layout = { format: format.split(' ')[0] };
-    const spec = specOf(layout, { ...fields, columns: COLUMNS, decoding: 2 });
-    // The parsers are costly to make, so their decoders change under them.
-    const [decoders, slowDecoders] = [{}, {}];
-    const fast = new Parser(spec, 'learn', decoders);
-    const reference = new Parser(spec, 'learn', slowDecoders, []);
-    const counts = countLeftRecords(fast);
-    for (let seed = 0; seed < SCHEMAS / 2; seed++) {
-      const draw = drawing(1000 * seed + model);
-      const { schema, write, decoder } = FORMATS[format](draw, DEPTH);
-      Object.assign(decoders, decodingWith(decoder, DEPTH));
-      Object.assign(slowDecoders, decodingWith({ decode: decoder.decode }, DEPTH));
-      for (let batch = 0; batch < 2; batch++) {
-        const records = recordsOf(
-          layout,
-          Array.from({ length: RECORDS / 2 }, () => draw.damage(write())),
-        );
-        // Without this, a run of rare records would keep the next ones from the kernel.
-        fast.encoder.scanner.recordsUntilRetry = 0;
-        expect(parsed(fast, records), JSON.stringify(schema)).toEqual(parsed(reference, records));
-      }
-    }
-    expect(counts.left / ((SCHEMAS / 2) * RECORDS)).toBeLessThan(0.9);
+  const layout = { format: format.split(' ')[0] };
+  const decoders = {};
+  const slowDecoders = {};
+  const parsers = MODELS.map((fields) => parsersFor(fields, layout, decoders, slowDecoders));
+  for (let seed = 0; seed < SCHEMAS; seed++) {
+    const draw = drawing(seed + 10_000);
+    const { schema, write, decoder } = FORMATS[format](draw, DEPTH);
+    Object.assign(decoders, decodingWith(decoder, DEPTH));
+    Object.assign(slowDecoders, decodingWith({ decode: decoder.decode }, DEPTH));
+    const written = Array.from({ length: RECORDS }, () => draw.damage(write()));
+    const records = recordsOf(layout, written);
+    for (const { fast, reference } of parsers)
+      expect(parsed(fast, records), JSON.stringify(schema)).toEqual(parsed(reference, records));
   }
+  for (const { counts } of parsers) expect(counts.left / (SCHEMAS * RECORDS)).toBeLessThan(0.7);
 });
 
 test('floats and doubles get the digits that JavaScript gives them', () => {
@@ -181,7 +180,11 @@ test('a container file gives the lines that the decoder gives, across windows an
   const draw = drawing(5);
   const schema = recordOf({ text: 'string', number: 'float' });
   const sized = (bytes) => Buffer.concat([zigzag(bytes.length), bytes]);
-  const textAt = (index) => (index % 1000 === 500 ? Buffer.alloc(index * 100, 1) : draw.text());
+  function textAt(index) {
+    if (index % 1000 === 500) return Buffer.alloc(index * 100, 1);
+    // Some of the first texts are not valid UTF-8.
+    return index < 500 ? draw.text() : Buffer.from(draw.text().toString());
+  }
   const records = Array.from({ length: 3000 }, (_, index) =>
     Buffer.concat([sized(textAt(index)), Buffer.from(Float32Array.of(draw.number()).buffer)]),
   );

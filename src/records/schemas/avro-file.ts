@@ -6,6 +6,7 @@ import type { Limits } from '../settings.js';
 import { AvroDecoder } from './avro.js';
 import { parseAvroSchema } from './avro-schema.js';
 import { AvroCursor } from './avro-values.js';
+import { UNSUPPORTED } from './plan.js';
 import { JSON_START, sharedPlannedReader } from './planned-reader.js';
 
 const LINE_FEED = 10;
@@ -95,11 +96,10 @@ interface Block {
 }
 
 /** Converts one or more of a block's records. The kernel gets a window of the block, and leaves rare records to `decoder`. */
-function nextLines(block: Block, decoder: AvroDecoder): Buffer {
+function nextLines(block: Block, decoder: AvroDecoder, plan = decoder.plan): Buffer {
   const planned = sharedPlannedReader();
   const { data } = planned.input;
-  const { plan } = decoder;
-  const base = block.at;
+  const { at: base, recordsLeft } = block;
   const windowBytes = block.bytes.copy(data, 0, base, base + CHUNK_LENGTH);
   let linesEnd = JSON_START;
   let overflow = '';
@@ -121,8 +121,11 @@ function nextLines(block: Block, decoder: AvroDecoder): Buffer {
     block.recordsLeft--;
   } while (block.recordsLeft > 0 && block.at < base + windowBytes && linesEnd < JSON_START + CHUNK_LENGTH && !overflow);
   const lines = Buffer.concat([data.subarray(JSON_START, linesEnd), Buffer.from(overflow)]);
-  // Decoding replaces invalid UTF-8, as the decoder does in each string.
-  return isUtf8(lines) ? lines : Buffer.from(lines.toString());
+  if (isUtf8(lines)) return lines;
+  // Only the decoder replaces invalid UTF-8.
+  block.at = base;
+  block.recordsLeft = recordsLeft;
+  return nextLines(block, decoder, { ...plan, root: UNSUPPORTED });
 }
 
 /** Converts an Avro container file to JSON Lines. */

@@ -35,6 +35,7 @@ const CONVERTED: Record<string, { operation: number; fields: string } | undefine
 };
 const WRAPPER_OR_STRUCT = /^\.google\.protobuf\.(\w*Value|Struct)$/;
 const OMITTED: Step = { operation: op.OMITTED };
+const LAST_SHORT_FIELD_NUMBER = 15;
 const MAX_FIELD_NUMBER = 2 ** 29 - 1;
 
 const tagOf = (id: number, wireType: number): number => (id << 3) | wireType;
@@ -58,14 +59,22 @@ export class ProtobufPlanner {
   private readonly enums = new Map<protobuf.Enum, Step[]>();
   /** Messages get their fields last, so that one may contain itself, and a long chain of them needs no deep recursion. */
   private readonly unfilled: (() => void)[] = [];
+  private hasFailed = false;
 
   constructor(private readonly absent: AbsentValues) {}
 
   /** Returns undefined for a message that does not become an object of its fields. */
   rootOf(type: protobuf.Type): Step | undefined {
-    const step = this.message(type);
-    while (this.unfilled.length > 0) this.unfilled.pop()?.();
-    return step.operation === op.MESSAGE ? step : undefined;
+    if (this.hasFailed) return undefined;
+    try {
+      const step = this.message(type);
+      while (this.unfilled.length > 0) this.unfilled.pop()?.();
+      return step.operation === op.MESSAGE || step.operation === op.ORDERED_MESSAGE ? step : undefined;
+    } catch {
+      // The decoder cannot convert an empty message of this schema, and some steps now lack fields.
+      this.hasFailed = true;
+      return undefined;
+    }
   }
 
   private message(type: protobuf.Type): Step {
@@ -91,7 +100,8 @@ export class ProtobufPlanner {
         children.push({ ...this.field(field), key: field.name, other: field.required ? UNSUPPORTED : whenAbsent });
       }
     });
-    return { operation: op.MESSAGE, children };
+    const isOrdered = fields.every(({ id }, index) => index === 0 || id > fields[index - 1].id);
+    return { operation: isOrdered ? op.ORDERED_MESSAGE : op.MESSAGE, children };
   }
 
   private wrapper(type: protobuf.Type): Step {
@@ -105,13 +115,14 @@ export class ProtobufPlanner {
   private field(field: protobuf.Field): Step {
     const { id, resolvedType } = field;
     const isEntryList = field.repeated && resolvedType?.getOption('map_entry');
-    if (field.delimited) return { ...UNSUPPORTED, tag: tagOf(id, op.LENGTH_WIRE) };
+    const framing = { tag: tagOf(id, op.LENGTH_WIRE), number: op.NO_SHORT_TAG };
+    if (field.delimited) return { ...UNSUPPORTED, ...framing };
     if (field.map || isEntryList) {
       const children = field instanceof protobuf.MapField ? this.mapEntry(field) : this.listedEntry(field);
-      return { operation: children ? op.MAP : op.UNSUPPORTED, children, tag: tagOf(id, op.LENGTH_WIRE) };
+      return { ...framing, operation: children ? op.MAP : op.UNSUPPORTED, children };
     }
     const single = this.single(field);
-    return field.repeated ? { operation: op.REPEATED, children: [single], tag: single.tag } : single;
+    return field.repeated ? { ...framing, operation: op.REPEATED, children: [single], tag: single.tag } : single;
   }
 
   /** Returns the key and the value of a `map<K, V>`. protobufjs orders 64-bit keys in a way of its own. */
@@ -132,14 +143,16 @@ export class ProtobufPlanner {
     if (!(entry instanceof protobuf.Type) || entry.fieldsArray.length !== 2) return undefined;
     const { 1: key, 2: value } = entry.fieldsById;
     if (![key, value].every((field) => field && isPlain(field) && isReadable(field))) return undefined;
-    // protobufjs gives an absent key that is marked `optional` the value null.
-    if (key.resolvedType || key.defaultValue === null || !/string|int|fixed/.test(key.type)) return undefined;
+    // protobufjs gives null for an absent scalar that is marked `optional`.
+    if (key.defaultValue === null || (value.defaultValue === null && !value.resolvedType)) return undefined;
+    if (key.resolvedType || !/string|int|fixed/.test(key.type)) return undefined;
     const zero = constantStep(this.absent.ofField(value, value.defaultValue));
     return [this.single(key), { ...this.single(value), other: zero }];
   }
 
   private single(field: protobuf.FieldBase, id = field.id): Step {
-    return { ...this.value(field), tag: tagOf(id, wireTypeOf(field)) };
+    const tag = tagOf(id, wireTypeOf(field));
+    return { ...this.value(field), tag, number: id <= LAST_SHORT_FIELD_NUMBER ? tag : op.NO_SHORT_TAG };
   }
 
   private value({ type, resolvedType }: protobuf.FieldBase): Step {

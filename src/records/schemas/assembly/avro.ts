@@ -12,9 +12,11 @@ import {
   moveTo,
   popTo,
   push,
+  readShortVarint,
   readVarint,
   readZigzag,
   spend,
+  unzigzag,
 } from './cursor';
 import { closeMap, openMap, putMapKey } from './maps';
 import { closeList, closeObject, nextItem, openList, openObject, putKeyOf, putString } from './output';
@@ -36,16 +38,21 @@ import {
   DOUBLE,
   FLOAT,
   NO_SOURCE,
+  STEP_BYTES,
   UNSUPPORTED,
   WRITTEN_SIZE,
   ZIGZAG_64,
 } from './protocol';
 import { MILLISECONDS_PER_DAY } from './spellings';
-import { childOf, Step } from './step';
+import { childOf, endOfChildren, Step } from './step';
 import { putBoolean, putBytes, putConstant, putDecimal, putDouble, putFloat, putSigned, putTime } from './values';
 
+function readCount(): i64 {
+  return inline.always(unzigzag(readShortVarint()));
+}
+
 function readLength(): usize {
-  return inline.always(checkedLength(inline.always(readZigzag()) as u64));
+  return inline.always(checkedLength(readCount() as u64));
 }
 
 function readSize(step: Step): usize {
@@ -60,14 +67,14 @@ function readInt(): i64 {
 
 /** Returns the number of items in the next block, or 0 at the end. A negative count is followed by a size. */
 function readBlockLength(): u64 {
-  const count = inline.always(readZigzag());
+  const count = inline.always(readCount());
   if (count < 0) readVarint();
   return abs(count) as u64;
 }
 
 /** Returns the branch of a union, or the symbol of an enum. If there is none, it gives up and returns the step itself. */
 function readChoice(step: Step): Step {
-  const index = inline.always(readZigzag()) as u64;
+  const index = inline.always(readCount()) as u64;
   if (index < (step.childCount as u64)) return inline.always(childOf(step, index as usize));
   giveUp();
   return step;
@@ -108,8 +115,9 @@ function skip(step: Step): void {
 
 function walkRecord(step: Step, node: Node): void {
   inline.always(openObject(node));
-  for (let index: usize = 0; index < step.childCount && inline.always(spend(1)); index++) {
-    const field = inline.always(childOf(step, index));
+  const stop = endOfChildren(step);
+  for (let address = step.children; address < stop; address += STEP_BYTES) {
+    const field = changetype<Step>(address);
     if (field.keyLength) inline.always(walkAvro(field, inline.always(putKeyOf(node, field))));
     else skip(field);
   }
@@ -171,13 +179,13 @@ export function walkAvro(written: Step, node: Node): void {
       break;
     }
     case AVRO_INT:
-      putSigned(node, inline.always(readInt()));
+      inline.always(putSigned(node, readInt()));
       break;
     case ZIGZAG_64:
       putSigned(node, readZigzag());
       break;
     case DOUBLE:
-      putDouble(node, load<f64>(inline.always(advance(8))));
+      inline.always(putDouble(node, load<f64>(advance(8))));
       break;
     case FLOAT:
       putFloat(node, load<f32>(advance(4)));

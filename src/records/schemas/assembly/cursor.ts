@@ -100,15 +100,38 @@ function readLongVarint(): u64 {
   return 0;
 }
 
+/** Reads a number of any size. The processor cannot predict sizes, so up to eight bytes are read without a branch. */
 export function readVarint(): u64 {
   const start = at;
+  const word = load<u64>(start);
+  const lastBytes = ~word & 0x8080808080808080;
+  const next = start + ((ctz(lastBytes) >> 3) as usize) + 1;
+  if (u32(!lastBytes) | u32(next > end)) return readLongVarint();
+  at = next;
+  // Each step closes the gaps between neighbouring groups: of 7 bits, of 14, and of 28.
+  const sevens = word & (lastBytes ^ (lastBytes - 1)) & 0x7f7f7f7f7f7f7f7f;
+  const fourteens = (sevens & 0x007f007f007f007f) | ((sevens & 0x7f007f007f007f00) >> 1);
+  const halves = (fourteens & 0x00003fff00003fff) | ((fourteens & 0x3fff00003fff0000) >> 2);
+  return (halves & 0x0fffffff) | ((halves >> 32) << 28);
+}
+
+/** Reads a number that usually takes one byte, such as a length or a tag. */
+export function readShortVarint(): u64 {
+  const start = at;
   const byte = byteAt(start);
-  if (u32(byte >= 128) | u32(start >= end)) return readLongVarint();
-  at = start + 1;
-  return byte;
+  if (byte < 128) {
+    if (start < end) {
+      at = start + 1;
+      return byte;
+    }
+  }
+  return readVarint();
+}
+
+export function unzigzag(zigzag: u64): i64 {
+  return ((zigzag >> 1) ^ (0 - (zigzag & 1))) as i64;
 }
 
 export function readZigzag(): i64 {
-  const zigzag = inline.always(readVarint());
-  return ((zigzag >> 1) ^ (0 - (zigzag & 1))) as i64;
+  return unzigzag(inline.always(readVarint()));
 }

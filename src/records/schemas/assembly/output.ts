@@ -2,7 +2,7 @@
 // is the cells that ../../assembly/json.ts would list for that JSON, which saves writing and scanning it. Each function
 // takes the node that the value belongs to, which only cells use.
 import { byteAt, CLOSE_LIST, CLOSE_OBJECT, COMMA, OPEN_LIST, OPEN_OBJECT, SPACE } from '../../assembly/bytes';
-import { addCell, trimEnd, trimStart } from '../../assembly/cells';
+import { addCell, clearCells, trimEnd, trimStart } from '../../assembly/cells';
 import { findChild, generation, Node, noNode } from '../../assembly/nodes';
 import { DECODED, FOR_HOST, MAY_OPEN_ENVELOPE, STABLE, STABLE_SPACE } from '../../assembly/protocol';
 import { isStableText } from '../../assembly/unicode';
@@ -18,23 +18,23 @@ export let isJson = false;
 export let out: usize = 0;
 let outLimit: usize = 0;
 let root: usize = 0;
+/** The upper half of a step's `nodeScope`. It is never 0, and JSON has no parents, so JSON matches no step. */
+let generationBits: u64 = 0;
 let isFirstKey = false;
 let isInList = false;
 /** It counts down, and so stays apart from the numbers with which json.ts marks vectors. */
 let recordNumber: u32 = 0;
 
 /** `rootNode` is 0 for JSON. */
-export function startOutput(rootNode: usize, start: usize, end: usize): void {
-  isJson = rootNode === 0;
-  root = rootNode;
+export function startOutput(rootNode: Node, start: usize, end: usize): void {
+  root = changetype<usize>(rootNode);
+  isJson = root === 0;
+  clearCells();
   out = start;
   outLimit = end - SPARE_BYTES;
+  generationBits = ((generation + 1) as u64) << 32;
   isFirstKey = true;
   recordNumber--;
-}
-
-export function hasKeys(): bool {
-  return !isFirstKey;
 }
 
 /** Returns whether this many bytes may be written, besides a short value. If not, the walk gives up. */
@@ -46,7 +46,8 @@ export function hasRoom(bytes: usize): bool {
 
 /** Only the root and the positions of a vector have no parent. They take no text. */
 export function needKey(node: Node): void {
-  if (!isJson && !changetype<usize>(node.parent)) giveUp();
+  if (isJson) return;
+  if (!changetype<usize>(node.parent)) giveUp();
 }
 
 /** Finishes a value that has been written at `out`. */
@@ -131,13 +132,13 @@ function enterKey(node: Node): Node {
 
 /** Puts the key of a field, and returns its node. */
 export function putKeyOf(parent: Node, field: Step): Node {
+  const scope = generationBits | (changetype<usize>(parent) as u64);
   const known = field.node;
-  if (!isJson && field.parent === parent && field.generation === generation) return inline.always(enterKey(known));
+  if (field.nodeScope === scope) return inline.always(enterKey(known));
   const node = putKey(parent, field.key, field.keyLength);
   if (!isJson && node !== noNode()) {
     field.node = node;
-    field.parent = parent;
-    field.generation = generation;
+    field.nodeScope = scope;
   }
   return node;
 }

@@ -1,11 +1,25 @@
 // Finds the fields of a Protobuf message, which may come in any order, and reads the numbers that frame them.
-import { advance, at, checkedLength, end, endAt, giveUp, isWalking, push, readVarint, spend } from './cursor';
+import { byteAt } from '../../assembly/bytes';
+import {
+  advance,
+  at,
+  checkedLength,
+  end,
+  endAt,
+  giveUp,
+  isWalking,
+  moveTo,
+  push,
+  readShortVarint,
+  readVarint,
+  spend,
+} from './cursor';
 import { FIXED_32_WIRE, FIXED_64_WIRE, LENGTH_WIRE, MAP, REPEATED, VARINT_WIRE } from './protocol';
 import { childOf, Step } from './step';
 
 /** Where a field lies in its message. `start` is 0 if the field is absent. */
 @unmanaged
-export class Place {
+class Place {
   /** The address of the value. For a list or a map, it is that of the first tag. */
   start: usize;
   /** The end of the last value. Other fields may lie between. */
@@ -20,12 +34,18 @@ export function placeOf(places: usize, index: usize): Place {
 export function readVarint32(): u32 {
   const start = at;
   const value = inline.always(readVarint());
-  if (at - start - 6 < 4) giveUp();
+  const length = at - start;
+  if (u32(length > 5) & u32(length < 10)) giveUp();
   return value as u32;
 }
 
+/** Reads such a number if it usually takes one byte, as a tag or a length does. */
+export function readShortVarint32(): u32 {
+  return byteAt(at) < 128 ? (inline.always(readShortVarint()) as u32) : readVarint32();
+}
+
 export function readLength(): usize {
-  return inline.always(checkedLength(inline.always(readVarint32())));
+  return inline.always(checkedLength(readShortVarint32()));
 }
 
 /** Narrows the cursor to a value that has a length. It returns the former end, for `endAt`. */
@@ -66,7 +86,7 @@ export function findFields(message: Step): usize {
   let expected: usize = 0;
   while (at < end && inline.always(spend(1))) {
     const tagStart = at;
-    const tag = inline.always(readVarint32());
+    const tag = inline.always(readShortVarint32());
     const valueStart = at;
     inline.always(skipValue(tag));
     let index = expected;
@@ -86,4 +106,22 @@ export function findFields(message: Step): usize {
     }
   }
   return places;
+}
+
+/**
+ * Moves to the tag of a field, in a message whose fields are in the order of their numbers. It skips the unknown fields
+ * after `previous`, and returns false if the field is absent. It gives up if the order is another.
+ */
+export function seekField(previous: u32, number: u32): bool {
+  while (at < end && spend(1)) {
+    const tagStart = at;
+    const tag = inline.always(readShortVarint32());
+    if (tag >> 3 >= number) {
+      moveTo(tagStart);
+      return tag >> 3 === number;
+    }
+    if (tag >> 3 <= previous) giveUp();
+    skipValue(tag);
+  }
+  return false;
 }

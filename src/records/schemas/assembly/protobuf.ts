@@ -1,90 +1,70 @@
 // Walks a Protobuf message under its plan. ../protobuf.ts is the reference, and takes every record at which this gives up.
+import { byteAt } from '../../assembly/bytes';
 import { Node } from '../../assembly/nodes';
 import { writeSigned } from '../../formats/assembly/text';
-import { advance, at, end, endAt, giveUp, isWalking, moveTo, popTo, readVarint, readZigzag, spend } from './cursor';
+import { advance, at, end, endAt, giveUp, isWalking, moveTo, popTo, spend } from './cursor';
 import { closeMap, openMap, putMapKey } from './maps';
 import { closeList, closeObject, nextItem, openList, openObject, putKeyOf, putString } from './output';
-import { enterValue, findFields, Place, placeOf, readLength, readVarint32, skipValue } from './protobuf-fields';
 import {
-  BOOL,
-  BYTES,
+  enterValue,
+  findFields,
+  placeOf,
+  readLength,
+  readShortVarint32,
+  readVarint32,
+  seekField,
+  skipValue,
+} from './protobuf-fields';
+import { integerAt, walkDecimal, walkOrderedTimestamp, walkScalar, walkTimestamp } from './protobuf-scalars';
+import {
   DECIMAL,
   DOUBLE,
-  ENUM,
-  FIXED_32,
-  FIXED_64,
-  FLOAT,
   INT_32,
-  INT_64,
   LENGTH_WIRE,
   MAP,
   MESSAGE,
   OMITTED,
+  ORDERED_MESSAGE,
   REPEATED,
-  SIGNED_FIXED_32,
-  SIGNED_FIXED_64,
+  STEP_BYTES,
   STRING,
   TIMESTAMP,
-  UINT_32,
-  UINT_64,
   WRAPPER,
-  ZIGZAG_32,
-  ZIGZAG_64,
 } from './protocol';
-import { childOf, Step } from './step';
-import {
-  putBoolean,
-  putBytes,
-  putConstant,
-  putDecimal,
-  putDouble,
-  putFloat,
-  putSigned,
-  putTime,
-  putUnsigned,
-} from './values';
+import { childOf, endOfChildren, Step } from './step';
+import { putConstant, putDouble, putSigned } from './values';
 
 /** The digits of a map's integer key. */
 const KEY_DIGITS = memory.data(64);
+/** No field has this number. */
+const AFTER_ALL_FIELDS: u32 = 1 << 29;
 
-/** Reads an integer of any kind but an unsigned one of 64 bits. It gives up at another operation. */
-function readInteger(operation: i32): i64 {
-  if (operation === INT_32) return inline.always(readVarint32()) as i32;
-  if (operation === INT_64) return readVarint() as i64;
-  if (operation === UINT_32) return readVarint32();
-  if (operation === ZIGZAG_64) return readZigzag();
-  if (operation === FIXED_32) return load<u32>(advance(4));
-  if (operation === SIGNED_FIXED_32) return load<i32>(advance(4));
-  if (operation === SIGNED_FIXED_64) return load<i64>(advance(8));
-  if (operation !== ZIGZAG_32) giveUp();
-  const zigzag = readVarint32();
-  return ((zigzag >> 1) ^ (0 - (zigzag & 1))) as i32;
-}
+let expectsOrder = false;
 
-/** An absent field is 0. */
-function integerAt(message: Step, places: usize, index: usize): i64 {
-  const start = placeOf(places, index).start;
-  if (!start) return 0;
-  moveTo(start);
-  return readInteger(childOf(message, index).operation);
-}
-
-/** Most enums count from 0, so a number is first tried as an index. One without a name stays a number. */
-function walkEnum(step: Step, node: Node): void {
-  const number = readVarint32() as i32;
-  const isIndex = (number as usize) < step.childCount && childOf(step, number).number === number;
-  let index = isIndex ? (number as usize) : 0;
-  while (index < step.childCount && childOf(step, index).number !== number && spend(1)) index++;
-  if (index < step.childCount) putConstant(childOf(step, index), node);
-  else putSigned(node, number);
+/**
+ * Moves past the next tag of a list or a map, and returns it, or 0 after the last. The field reaches `stop`, and other
+ * fields may lie between. If `stop` is 0, it reaches the first other field.
+ */
+function nextTagOf(field: Step, stop: usize): u32 {
+  const limit = stop ? stop : end;
+  while (at < limit && inline.always(spend(1))) {
+    const tagStart = at;
+    const tag = inline.always(readShortVarint32());
+    if (tag >> 3 === field.tag >> 3) return tag;
+    if (!stop) {
+      moveTo(tagStart);
+      break;
+    }
+    skipValue(tag);
+  }
+  return 0;
 }
 
 /** Any list of scalars may be packed, whatever its schema says, and may come in several parts. */
 function walkRepeated(field: Step, node: Node, stop: usize): void {
   const itemStep = childOf(field, 0);
   let item = openList(node);
-  while (at < stop && inline.always(spend(1))) {
-    const tag = inline.always(readVarint32());
+  for (let tag = nextTagOf(field, stop); tag; tag = inline.always(nextTagOf(field, stop))) {
     if (tag === field.tag) {
       walkValue(itemStep, item);
       item = inline.always(nextItem(node, item));
@@ -92,8 +72,7 @@ function walkRepeated(field: Step, node: Node, stop: usize): void {
       const outerEnd = enterValue();
       for (; at < end && spend(1); item = nextItem(node, item)) walkValue(itemStep, item);
       endAt(outerEnd);
-    } else if (tag >> 3 === field.tag >> 3) giveUp();
-    else skipValue(tag);
+    } else giveUp();
   }
   closeList();
 }
@@ -117,15 +96,13 @@ function walkEntry(field: Step, map: usize, node: Node): void {
 
 function walkMap(field: Step, node: Node, stop: usize): void {
   const map = openMap(node);
-  while (at < stop && spend(1)) {
-    const tag = readVarint32();
+  for (let tag = nextTagOf(field, stop); tag; tag = nextTagOf(field, stop)) {
     if (tag === field.tag) {
       const outerEnd = enterValue();
       walkEntry(field, map, node);
       moveTo(end);
       endAt(outerEnd);
-    } else if (tag >> 3 === field.tag >> 3) giveUp();
-    else skipValue(tag);
+    } else giveUp();
   }
   closeMap(map);
 }
@@ -138,43 +115,70 @@ function walkSingle(field: Step, node: Node, start: usize): void {
   } else putConstant(field.other, node);
 }
 
-function walkField(field: Step, parent: Node, place: Place): void {
-  if (!place.start) {
-    if (field.other.operation !== OMITTED) putConstant(field.other, putKeyOf(parent, field));
-    return;
-  }
-  const node = inline.always(putKeyOf(parent, field));
-  moveTo(place.start);
-  if (field.operation === REPEATED) walkRepeated(field, node, place.end);
-  else if (field.operation === MAP) walkMap(field, node, place.end);
-  else inline.always(walkValue(field, node));
+function putAbsent(field: Step, parent: Node): void {
+  if (field.other.operation !== OMITTED) putConstant(field.other, putKeyOf(parent, field));
 }
 
-/** The fields are those of Confluent's decimal: its unscaled bytes, its precision and its scale. */
-function walkDecimal(step: Step, node: Node, places: usize): void {
-  // The precision is not needed, but the host would reject a damaged one.
-  integerAt(step, places, 1);
-  const scale = integerAt(step, places, 2) as i32;
-  const start = placeOf(places, 0).start;
-  if (start) moveTo(start);
-  const length = start ? readLength() : 0;
-  if (length) putDecimal(node, at, length, scale);
-  else putSigned(node, 0);
+function walkField(field: Step, parent: Node, start: usize, stop: usize): void {
+  const node = putKeyOf(parent, field);
+  moveTo(start);
+  if (field.operation === REPEATED) walkRepeated(field, node, stop);
+  else if (field.operation === MAP) walkMap(field, node, stop);
+  else walkValue(field, node);
+}
+
+function walkPlacedFields(step: Step, node: Node, places: usize): void {
+  openObject(node);
+  for (let index: usize = 0; index < step.childCount && spend(1); index++) {
+    const place = placeOf(places, index);
+    if (place.start) walkField(childOf(step, index), node, place.start, place.end);
+    else putAbsent(childOf(step, index), node);
+  }
+  closeObject();
+}
+
+/** Walks a field of an ordered message, in every case but that of a single value under a tag of one byte. */
+function walkSoughtField(field: Step, parent: Node, previous: u32): void {
+  if (!seekField(previous, field.tag >> 3)) putAbsent(field, parent);
+  else if (field.operation === REPEATED || field.operation === MAP) walkField(field, parent, at, 0);
+  else if (readShortVarint32() === field.tag) walkField(field, parent, at, 0);
+  else giveUp();
+}
+
+/** Walks a message in one pass, which works if both its schema and its bytes have the fields in the order of their numbers. */
+function walkOrderedFields(step: Step, node: Node): void {
+  inline.always(openObject(node));
+  const stop = endOfChildren(step);
+  let previous: u32 = 0;
+  for (let address = step.children; address < stop; address += STEP_BYTES) {
+    const field = changetype<Step>(address);
+    const start = at;
+    if (u32((byteAt(start) as i32) === field.number) & u32(start < end)) {
+      moveTo(start + 1);
+      inline.always(walkValue(field, inline.always(putKeyOf(node, field))));
+    } else walkSoughtField(field, node, previous);
+    previous = field.tag >> 3;
+  }
+  if (at < end) seekField(previous, AFTER_ALL_FIELDS);
+  inline.always(closeObject());
 }
 
 /** Walks a message that reaches the cursor's end. Its fields are put in the order of its schema. */
-export function walkMessage(step: Step, node: Node): void {
+function walkMessage(step: Step, node: Node): void {
+  if (expectsOrder && step.operation === ORDERED_MESSAGE) {
+    walkOrderedFields(step, node);
+    return;
+  }
+  if (expectsOrder && step.operation === TIMESTAMP) {
+    walkOrderedTimestamp(step, node);
+    return;
+  }
   const places = findFields(step);
   if (!isWalking()) return;
-  if (step.operation === MESSAGE) {
-    inline.always(openObject(node));
-    for (let index: usize = 0; index < step.childCount && inline.always(spend(1)); index++)
-      inline.always(walkField(inline.always(childOf(step, index)), node, inline.always(placeOf(places, index))));
-    inline.always(closeObject());
-  } else if (step.operation === TIMESTAMP)
-    putTime(node, (integerAt(step, places, 0) as f64) * 1000 + (integerAt(step, places, 1) as f64) / 1e6);
+  if (step.operation === TIMESTAMP) walkTimestamp(step, node, places);
   else if (step.operation === DECIMAL) walkDecimal(step, node, places);
-  else walkSingle(childOf(step, 0), node, placeOf(places, 0).start);
+  else if (step.operation === WRAPPER) walkSingle(childOf(step, 0), node, placeOf(places, 0).start);
+  else walkPlacedFields(step, node, places);
   popTo(places);
   moveTo(end);
 }
@@ -186,30 +190,14 @@ function walkValue(step: Step, node: Node): void {
       inline.always(putString(node, inline.always(advance(length)), length));
       break;
     }
+    case INT_32:
+      inline.always(putSigned(node, readVarint32() as i32));
+      break;
     case DOUBLE:
-      putDouble(node, load<f64>(inline.always(advance(8))));
+      inline.always(putDouble(node, load<f64>(advance(8))));
       break;
-    case FLOAT:
-      putFloat(node, load<f32>(advance(4)));
-      break;
-    case BOOL:
-      putBoolean(node, readVarint32() !== 0);
-      break;
-    case UINT_64:
-      putUnsigned(node, readVarint());
-      break;
-    case FIXED_64:
-      putUnsigned(node, load<u64>(advance(8)));
-      break;
-    case ENUM:
-      walkEnum(step, node);
-      break;
-    case BYTES: {
-      const length = readLength();
-      putBytes(node, advance(length), length);
-      break;
-    }
     case MESSAGE:
+    case ORDERED_MESSAGE:
     case WRAPPER:
     case TIMESTAMP:
     case DECIMAL: {
@@ -219,6 +207,12 @@ function walkValue(step: Step, node: Node): void {
       break;
     }
     default:
-      putSigned(node, readInteger(step.operation));
+      walkScalar(step, node);
   }
+}
+
+/** With `inOrder`, the walk is faster, and gives up at a message whose fields were written in an unusual order. */
+export function walkProtobuf(step: Step, root: Node, inOrder: bool): void {
+  expectsOrder = inOrder;
+  walkMessage(step, root);
 }

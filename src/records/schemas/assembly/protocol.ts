@@ -58,7 +58,10 @@ export const STRING = 34;
 export const BYTES = 35;
 /** Each child has the `number` that stands for it. */
 export const ENUM = 36;
-/** The children of these five are fields. A field has a `tag`, and `other` is its value if it is absent. */
+/**
+ * The children of these five are fields. A field has a `tag`, which is also its `number` unless that is NO_SHORT_TAG.
+ * `other` is its value if it is absent.
+ */
 export const MESSAGE = 37;
 export const WRAPPER = 38;
 export const TIMESTAMP = 39;
@@ -66,10 +69,14 @@ export const DECIMAL = 40;
 export const MAP = 41;
 /** The one child reads an item. */
 export const REPEATED = 42;
+/** A message whose fields are declared in the order of their numbers. */
+export const ORDERED_MESSAGE = 43;
 
 export const WRITTEN_SIZE = -1;
 /** This marks a field that has only a default. */
 export const NO_SOURCE = -1;
+/** This marks a list, a map, or a field whose tag takes more than one byte. */
+export const NO_SHORT_TAG = -1;
 
 /** Protobuf's wire types, which are the last three bits of a tag. */
 export const VARINT_WIRE = 0;

@@ -1,14 +1,13 @@
 // The entry points for Avro and Protobuf. Positions are offsets in `input`.
 import { areEqual } from '../../assembly/bytes';
-import { clearCells } from '../../assembly/cells';
 import { input, results, rewritten } from '../../assembly/memory';
 import { Node } from '../../assembly/nodes';
 import { MAX_SCANNED_BYTES } from '../../assembly/protocol';
 import { walkAvro } from './avro';
 import { at, end, isWalking, startWalk } from './cursor';
-import { hasKeys, out, startOutput } from './output';
-import { walkMessage } from './protobuf';
-import { MESSAGE } from './protocol';
+import { out, startOutput } from './output';
+import { walkProtobuf } from './protobuf';
+import { MESSAGE, ORDERED_MESSAGE } from './protocol';
 import { Step } from './step';
 import { letValuesSkipText } from './values';
 
@@ -64,10 +63,19 @@ export function selectPlan(plan: Step, from: usize, prefixBytes: usize, maxDepth
   return true;
 }
 
-function walk(plan: Step, root: Node, start: usize, stop: usize, maxDepth: i32): bool {
+/** Walks a record into an output that lies from `target` up to `limit`. `root` is 0 for JSON. */
+function walk(plan: Step, root: Node, start: usize, stop: usize, maxDepth: i32, target: usize, limit: usize): bool {
   startWalk(start, stop, maxDepth);
-  if (plan.operation === MESSAGE) walkMessage(plan, root);
-  else walkAvro(plan, root);
+  startOutput(root, target, limit);
+  if (plan.operation !== MESSAGE && plan.operation !== ORDERED_MESSAGE) {
+    walkAvro(plan, root);
+    return isWalking();
+  }
+  walkProtobuf(plan, root, true);
+  if (isWalking()) return true;
+  startWalk(start, stop, maxDepth);
+  startOutput(root, target, limit);
+  walkProtobuf(plan, root, false);
   return isWalking();
 }
 
@@ -76,10 +84,9 @@ export function listPlannedCells(root: Node, start: usize, stop: usize, maxDepth
   const index = findSelection(start);
   const selection = selectionAt(index);
   if (index === selectionCount || start + selection.prefixBytes > stop) return false;
-  clearCells();
-  startOutput(changetype<usize>(root), rewritten, rewritten + MAX_SCANNED_BYTES);
+  const first = start + selection.prefixBytes;
   const depth = min(maxDepth, selection.maxDepth);
-  return walk(selection.plan, root, start + selection.prefixBytes, stop, depth) && at === end && hasKeys();
+  return walk(selection.plan, root, first, stop, depth, rewritten, rewritten + MAX_SCANNED_BYTES) && at === end;
 }
 
 /**
@@ -87,8 +94,8 @@ export function listPlannedCells(root: Node, start: usize, stop: usize, maxDepth
  * record to the host. `results` gets where the record ended, which may be before `to`.
  */
 export function writeJson(plan: Step, from: usize, to: usize, target: usize, maxDepth: i32): usize {
-  startOutput(0, input + target, input + 2 * MAX_SCANNED_BYTES);
-  if (!walk(plan, changetype<Node>(0), input + from, input + to, maxDepth)) return 0;
+  const limit = input + 2 * MAX_SCANNED_BYTES;
+  if (!walk(plan, changetype<Node>(0), input + from, input + to, maxDepth, input + target, limit)) return 0;
   store<usize>(results, at - input);
   // The last value is followed by a comma, like every other.
   return out - 1 - input;

@@ -45,7 +45,9 @@ export function putBoolean(node: Node, value: bool): void {
 }
 
 export function putSigned(node: Node, value: i64): void {
-  if (inline.always(hasRoom(0))) inline.always(putWritten(node, writeSigned(out, value)));
+  if (!inline.always(hasRoom(0))) return;
+  const end = value < 0 ? writeSigned(out, value) : inline.always(writeUnsigned(out, value));
+  inline.always(putWritten(node, end));
 }
 
 export function putUnsigned(node: Node, value: u64): void {
