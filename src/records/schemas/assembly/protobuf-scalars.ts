@@ -2,9 +2,8 @@
 import { byteAt } from '../../assembly/bytes';
 import { Node } from '../../assembly/nodes';
 import { advance, at, end, giveUp, moveTo, readVarint, readZigzag, spend, unzigzag } from './cursor';
-import { placeOf, readLength, readShortVarint32, readVarint32 } from './protobuf-fields';
+import { placeOf, readLength, readVarint32 } from './protobuf-fields';
 import {
-  BOOL,
   BYTES,
   ENUM,
   FIXED_32,
@@ -20,12 +19,12 @@ import {
   ZIGZAG_64,
 } from './protocol';
 import { childOf, Step } from './step';
-import { putBoolean, putBytes, putConstant, putDecimal, putFloat, putSigned, putTime, putUnsigned } from './values';
+import { putBytes, putConstant, putDecimal, putFloat, putSigned, putTime, putUnsigned } from './values';
 
 /** Reads an integer of any kind but an unsigned one of 64 bits. It gives up at another operation. */
 function readInteger(operation: i32): i64 {
   if (operation === INT_32) return inline.always(readVarint32()) as i32;
-  if (operation === INT_64) return readVarint() as i64;
+  if (operation === INT_64) return inline.always(readVarint()) as i64;
   if (operation === UINT_32) return readVarint32();
   if (operation === ZIGZAG_64) return readZigzag();
   if (operation === FIXED_32) return load<u32>(advance(4));
@@ -91,9 +90,6 @@ export function walkScalar(step: Step, node: Node): void {
   switch (step.operation) {
     case FLOAT:
       putFloat(node, load<f32>(advance(4)));
-      break;
-    case BOOL:
-      putBoolean(node, readShortVarint32() !== 0);
       break;
     case UINT_64:
       putUnsigned(node, readVarint());

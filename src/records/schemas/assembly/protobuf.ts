@@ -17,6 +17,7 @@ import {
 } from './protobuf-fields';
 import { integerAt, walkDecimal, walkOrderedTimestamp, walkScalar, walkTimestamp } from './protobuf-scalars';
 import {
+  BOOL,
   DECIMAL,
   DOUBLE,
   INT_32,
@@ -32,7 +33,7 @@ import {
   WRAPPER,
 } from './protocol';
 import { childOf, endOfChildren, Step } from './step';
-import { putConstant, putDouble, putSigned } from './values';
+import { putBoolean, putConstant, putDouble, putSigned } from './values';
 
 /** The digits of a map's integer key. */
 const KEY_DIGITS = memory.data(64);
@@ -66,7 +67,7 @@ function walkRepeated(field: Step, node: Node, stop: usize): void {
   let item = openList(node);
   for (let tag = nextTagOf(field, stop); tag; tag = inline.always(nextTagOf(field, stop))) {
     if (tag === field.tag) {
-      walkValue(itemStep, item);
+      inline.always(walkValue(itemStep, item));
       item = inline.always(nextItem(node, item));
     } else if (tag === ((field.tag & ~7) | LENGTH_WIRE)) {
       const outerEnd = enterValue();
@@ -139,7 +140,8 @@ function walkPlacedFields(step: Step, node: Node, places: usize): void {
 
 /** Walks a field of an ordered message, in every case but that of a single value under a tag of one byte. */
 function walkSoughtField(field: Step, parent: Node, previous: u32): void {
-  if (!seekField(previous, field.tag >> 3)) putAbsent(field, parent);
+  const number = field.tag >> 3;
+  if (!inline.always(seekField(previous, number))) putAbsent(field, parent);
   else if (field.operation === REPEATED || field.operation === MAP) walkField(field, parent, at, 0);
   else if (readShortVarint32() === field.tag) walkField(field, parent, at, 0);
   else giveUp();
@@ -195,6 +197,9 @@ function walkValue(step: Step, node: Node): void {
       break;
     case DOUBLE:
       inline.always(putDouble(node, load<f64>(advance(8))));
+      break;
+    case BOOL:
+      putBoolean(node, inline.always(readShortVarint32()) !== 0);
       break;
     case MESSAGE:
     case ORDERED_MESSAGE:
