@@ -1,6 +1,6 @@
 """A simulated web site for pipelines/decisions.yaml. It asks Freshet which ad to show, and prints the clicks:
 
-    python3 pipelines/decisions-client.py | freshet produce - --topic ad-clicks
+    python3 pipelines/decisions-client.py | freshet produce - --topic decision-clicks
 """
 
 import argparse

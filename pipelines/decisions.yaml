@@ -8,7 +8,7 @@ source:
 input:
   crosses: [[interest, topic]]
 outcomes:
-  source: { kafka: { topic: ad-clicks } }
+  source: { kafka: { topic: decision-clicks } }
   key: id
   time: ts
   # The simulated visitors click at once. Real ones need minutes.

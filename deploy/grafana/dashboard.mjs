@@ -22,7 +22,7 @@ const topColumns = (series) => `topk(10, max by (column) (${series}))`;
 const byShard = (expression) => ({ 'shard {{shard}}': `max by (shard) (${expression})` });
 
 const withHeldOut = (figure) => ({ stream: cluster(figure), 'held out': `max(${own(`held_out_${figure}`)})` });
-const byValue = (figure) => ({ '{{column}} = {{value}}': `max by (column, value) (${own(`segment_${figure}`)})` });
+const byValue = (figure) => ({ '{{column}} = {{value}}': `max by (column, value) (${own(`slice_${figure}`)})` });
 const byShare = (figure) => ({
   'top {{share}}': `max by (share) (${own(`rolling_top_${figure}`, 'scope="cluster"', 'role!="challenger"')})`,
 });

@@ -15,10 +15,12 @@ function run(command, args = []) {
   if (status !== 0) process.exit(status ?? 1);
 }
 
-const installed =
-  modified('node_modules/esbuild') > 0 && modified('node_modules/.package-lock.json') >= modified('package-lock.json');
-if (!installed && !process.argv.includes('--no-install')) {
-  run('npm ci --include=dev --ignore-scripts --no-audit --no-fund');
+const hasTools = modified('node_modules/esbuild') > 0;
+const isCurrent = modified('node_modules/.package-lock.json') >= modified('package-lock.json');
+// With --no-install the caller is npm, whose own install must not be replaced. But `npm pack`, `npm link` and a global
+// install bring no build tools. Their flags reach this npm through the environment, so it overrides them.
+if (!hasTools || !(isCurrent || process.argv.includes('--no-install'))) {
+  run('npm ci --include=dev --ignore-scripts --no-audit --no-fund --global=false --dry-run=false --prefix=.');
 }
 
 const inputs = [

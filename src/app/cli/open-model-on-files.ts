@@ -7,17 +7,16 @@ import { type InputConfig, inputSettings, type Limits } from '../../records/sett
 import type { ModelSpec } from '../../records/spec.js';
 import { openSupplier } from '../../serving/column-supplier.js';
 import { decodeForScoring } from '../../serving/raw-records.js';
-import type { ModelOnFiles } from '../../training/scoring/model-on-files.js';
+import { position } from '../../records/stream/ranges.js';
+import type { Piece } from '../../records/stream/source.js';
+import { openSource } from '../../training/input/open-source.js';
+import type { JoinedReading, ModelOnFiles } from '../../training/scoring/model-on-files.js';
 import { openForScoring } from '../../training/scoring/scoring.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { loadConfig } from '../settings/load.js';
-import type { Override, Settings } from '../settings/parse.js';
+import type { Override } from '../settings/parse.js';
 import { serviceOnlySettings } from '../settings/schema.js';
-
-/** `--outcomes` takes the place of the pipeline's own outcomes. By default they name their id and time as the log does. */
-function useOutcomeFiles(settings: Settings, { outcomes: files }: Flags): void {
-  if (files) settings.outcomes = { key: 'id', time: 'ts', ...(settings.outcomes as Settings), source: { files } };
-}
+import { dropJoinOfTopics, forJoiningOnly, useOutcomeFiles } from './outcome-files.js';
 
 /** A pipeline file supplies only the settings for reading. Its dead letters and outputs belong to training. */
 export function loadScoringConfig(patterns: string[], flags: Flags): Promise<PipelineConfig> {
@@ -32,7 +31,10 @@ export function loadScoringConfig(patterns: string[], flags: Flags): Promise<Pip
       ['serving', null],
       ...serviceOnlySettings.map((setting): Override => [setting, null]),
     ],
-    (settings) => useOutcomeFiles(settings, flags),
+    (settings) => {
+      useOutcomeFiles(settings, flags);
+      dropJoinOfTopics(settings);
+    },
   );
 }
 
@@ -67,5 +69,13 @@ export async function openModelOnFiles(
   const decoders = { ...loaded, decode: decodeForScoring(loaded, spec), filtersPredictions: true };
   const supplier = spec.supplied && (await openSupplier({ sections: stored.sections, isForFiles: true }));
   const files = await openForScoring(patterns, input, decoders, log, { settings: config, supplier });
-  return { model: { ...stored, spec }, patterns, files, config, decoders, supplier, log };
+  async function* readJoined(reading: JoinedReading): AsyncIterable<Piece> {
+    const source = await openSource(forJoiningOnly(config), decoders.format, log, { isDryRun: true });
+    try {
+      yield* source.read({ ...reading, resume: async (partitions) => partitions.map(({ origin }) => position(origin)) });
+    } finally {
+      await source.close();
+    }
+  }
+  return { model: { ...stored, spec }, patterns, files, readJoined, config, decoders, supplier, log };
 }

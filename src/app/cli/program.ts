@@ -59,6 +59,7 @@ const MODEL_OPTION = [
   'the model to use, if the shards hold several (default: the champion)',
 ] as const;
 const REPORT_OPTION = ['--report <file>', 'write the evaluation as one HTML page'] as const;
+const OUTCOMES_OPTION = ['--outcomes <file>', 'outcomes that label the rows, in place of the pipeline’s (repeatable)', repeated] as const;
 const FORMAT_HELP = 'auto (the default), csv, criteo, libsvm, libffm, vw, json, ratings, avro or protobuf';
 
 /** Adds the options of a command that is sent to a running trainer. */
@@ -134,8 +135,9 @@ export function createProgram(): Command {
     )
     .option('--epochs <n>', 'passes over the data')
     .option('--seed <n>', 'the random seed')
+    .option(...OUTCOMES_OPTION)
     .option(...REPORT_OPTION);
-  withPipeline(withLearning(train), 'its settings, but not its source, state, shards or outputs').option(
+  withPipeline(withLearning(train), 'its settings, but not its topics, state, shards or outputs').option(
     '--into-pipeline',
     'learn into the state or the shards of that pipeline',
   );
@@ -149,13 +151,13 @@ export function createProgram(): Command {
 
   withPipeline(
     define('evaluate <model> <data...>', 'measure a model on labelled files, or on a decision log')
-      .option('--outcomes <file>', 'the outcomes of a decision log (repeatable)', repeated)
+      .option(...OUTCOMES_OPTION)
       .option('--format <format>', FORMAT_HELP)
       .option('--label <column>', 'the label, if the files do not name it as the model does')
       .option(...MODULE_OPTION)
       .option(...REPORT_OPTION)
       .option('--json', 'print the figures as one line of JSON'),
-    'its schema, its module and its evaluation section',
+    'its schema, its module, its label join and its evaluation section',
   );
 
   const serve = define('serve <pipeline-or-model>', 'answer predictions from live shards or from a model file')

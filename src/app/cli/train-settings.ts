@@ -7,6 +7,7 @@ import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { loadConfig } from '../settings/load.js';
 import { applyOverride, type Override, type Settings } from '../settings/parse.js';
 import { serviceOnlySettings } from '../settings/schema.js';
+import { useOutcomeFiles } from './outcome-files.js';
 
 /** Through these settings, a run on files would reach the callers and the topics of the pipeline's service. */
 const OUTPUTS = [...serviceOnlySettings, 'serving.kafka', 'serving.model'];
@@ -42,6 +43,9 @@ function dropServiceSettings(settings: Settings, flags: Flags, log: Log): void {
 export async function loadTrainingConfig(files: string[], flags: Flags, log: Log): Promise<PipelineConfig> {
   const pipeline = flags.pipeline as string | undefined;
   const overrides: Override[] = files.length > 0 ? [['source', { files }]] : [];
+  const misplaced = files.find((file) => /\.ya?ml$/i.test(file));
+  if (misplaced)
+    throw usageError(`${misplaced} looks like a pipeline file, and "train" takes data files. Write --pipeline ${misplaced}.`);
   if (files.length === 0 && !(pipeline && sourceTraits(await loadConfig(pipeline, flags)).paths))
     throw usageError('There is no data to learn from. Name files, or a --pipeline whose source is files.');
   if (flags.intoPipeline) {
@@ -52,5 +56,8 @@ export async function loadTrainingConfig(files: string[], flags: Flags, log: Log
       throw usageError(`--into-pipeline: ${pipeline} keeps no model to learn into. Set state.dir in it.`);
     if (state.dir) overrides.push(['state.dir', state.dir]);
   }
-  return loadConfig(pipeline, flags, overrides, (settings) => dropServiceSettings(settings, flags, log));
+  return loadConfig(pipeline, flags, overrides, (settings) => {
+    dropServiceSettings(settings, flags, log);
+    useOutcomeFiles(settings, flags);
+  });
 }

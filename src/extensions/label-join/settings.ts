@@ -209,7 +209,7 @@ function rules(config: PipelineConfig): Rule[] {
   return [
     [
       kafka ? !source.kafka : !sourceTraits(config).paths,
-      'outcomes.source: a topic joins a topic, and files join files. Make both one kind, or --set outcomes=null for labelled data',
+      'outcomes.source: a topic joins a topic, and files join files. Make both one kind, as with --outcomes FILE, or --set outcomes=null for labelled data',
     ],
     ...expressionRules('outcomes.input', outcomes.input),
     ambiguousKeyRule('input', config.input, outcomes.key),

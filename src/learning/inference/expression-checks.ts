@@ -34,8 +34,9 @@ export function refusalOfExpressions(
   // The entries of a decision log have the time that their records lack.
   const provided = sample.layout.isDecisionLog ? `${spec.supplied?.section}.time` : undefined;
   const inputs = inputsNamedIn(spec).filter(({ setting }) => setting !== provided);
+  const lastSetting = spec.supplied?.section && `${spec.supplied.section}.derive`;
   const misspelt = [
-    ...misspeltNames(inputs, { ...check, later }),
+    ...misspeltNames(inputs, { ...check, later, lastSetting }),
     ...misspeltNames(knownBefore, { ...check, names: [...names, ...later] }),
   ];
   return names.length > 0 && misspelt.length > 0 ? misspelt.join('\n') : refusalOfLabelReaders(spec);

@@ -57,20 +57,23 @@ export interface NameCheck {
   declared?: Declarations;
   /** The computed columns that are not among `names`, because they come too late to be read. */
   later?: string[];
+  /** The setting that holds the expressions which are computed last. */
+  lastSetting?: string;
 }
 
 /** Returns a message for each setting that names a column which the data does not have. */
 export function misspeltNames(
   named: NamedColumn[],
-  { names, isStrict, mayGrow, declared, later = [] }: NameCheck,
+  { names, isStrict, mayGrow, declared, later = [], lastSetting }: NameCheck,
 ): string[] {
   const folded = names.map(foldName);
   return named.flatMap(({ setting, name, isOptional }) => {
     if (folded.some((known) => matches(foldName(name), known))) return [];
     if (mayGrow && (name.includes('*') || isAnnounced(name, declared))) return [];
     const problem = `${setting}: the data has no column ${quote(name)}.`;
+    const place = lastSetting && !setting.startsWith(lastSetting) ? `, or to ${lastSetting}` : '';
     if (later.some((other) => foldName(other) === foldName(name)))
-      return `${problem} That column is computed later, and an expression can read only earlier ones.`;
+      return `${problem} That column is computed later, and an expression can read only earlier ones. Move the expression after it${place}.`;
     const meant = likelyIntended(name, [...names, ...later]);
     if (meant === undefined && (isOptional || !isStrict)) return [];
     const hint = meant === undefined ? suggest(name, names) : `Did you mean ${quote(meant)}?`;

@@ -37,7 +37,6 @@ const DIFFERENCES = [
 /** The metrics of how well the model predicts: on the stream, on held-out files, by segment and beside the baseline. */
 export class QualityMetrics {
   private qualities: ReturnType<typeof labelledQualities> = [];
-  private slices: Labelled<Figures> = [];
   private segments: Labelled<Figures> = [];
   private baselines: Labelled<BaselineFigures> = [];
 
@@ -49,8 +48,8 @@ export class QualityMetrics {
     this.defineHeldOut();
     this.defineBaseline();
     const labels = ['model', 'column', 'value'];
-    this.defineFigures('segment', 'the latest examples with this value', labels, () => this.segments);
-    this.defineFigures('slice', 'this trainer’s latest examples with this value', labels, () => this.slices);
+    // Segments were released under the name of slices, which dashboards rely on.
+    this.defineFigures('slice', 'the latest examples with this value', labels, () => this.segments);
   }
 
   /** Call it before each scrape. The labels of segments are values from the data, which not every reader may see. */
@@ -63,8 +62,9 @@ export class QualityMetrics {
         Object.entries(values).map(([value, figures]): Labelled<Figures>[0] => [{ model, column, value }, figures]),
       );
     this.qualities = labelledQualities(view);
-    this.segments = showsValues ? byValue(rolling) : [];
-    this.slices = showsValues ? byValue(view.totals.rollingBreakdown?.figures()) : [];
+    // Embedded shards have one trainer, whose own figures are more recent than shard 0's report.
+    const latest = view.config.shards.addresses ? rolling : view.totals.rollingBreakdown?.figures();
+    this.segments = showsValues ? byValue(latest) : [];
     this.baselines = [
       [{ model, span: 'rolling' }, rolling?.baseline],
       [{ model, span: 'cumulative' }, cumulative?.baseline],

@@ -104,9 +104,8 @@ test('shard 0 merges the baseline and the segments of all trainers', async () =>
   trainer.child.stdin.write(toJsonLines(second));
   const text = await until('the figures of both trainers', async () => {
     const scraped = await trainer.metrics();
-    return metricValue(scraped, 'freshet_segment_examples', 'column="os"') === 1000 && scraped;
+    return metricValue(scraped, 'freshet_slice_examples', 'column="os"') === 1000 && scraped;
   });
-  expect(metricValue(text, 'freshet_slice_examples', 'column="os"')).toBe(400);
   for (const span of ['rolling', 'cumulative']) {
     const auc = metricValue(text, 'freshet_baseline_auc', `span="${span}",side="baseline"`);
     expect(auc).toBeCloseTo(aucOfBaseline([...first, ...second]), 6);

@@ -1,6 +1,11 @@
 import type { Log } from '../../../base/log.js';
 import { type Flags, print } from '../../../base/process.js';
 import { checkTextOutput } from '../../../base/storage/outputs.js';
+import { externalLabelsOf } from '../../../learning/inference/external-labels.js';
+import type { FileSet } from '../../../records/stream/file-set.js';
+import { overriding } from '../../../records/stream/overriding.js';
+import type { Piece } from '../../../records/stream/source.js';
+import { Rejections } from '../../../training/input/rejections/rejections.js';
 import { readModel } from '../../../learning/model-file.js';
 import { allExtensions } from '../../../training/interfaces/extension.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
@@ -12,6 +17,18 @@ import { checkEvaluatedColumns, specForEvaluating } from '../evaluated-spec.js';
 import { testLines } from '../evaluation-lines.js';
 import { loadScoringConfig, openModelOnFiles } from '../open-model-on-files.js';
 import { printReport } from '../output.js';
+
+/** Returns the files as examples whose labels come from their outcomes. */
+function joinedFiles({ model, files, readJoined, config, decoders, supplier, log }: ModelOnFiles, path: string): FileSet {
+  externalLabelsOf(config)?.checkSpec(model.spec, path);
+  const rejections = new Rejections(log);
+  return overriding(files, {
+    readAll(signal: AbortSignal, spec = model.spec): AsyncIterable<Piece> {
+      const pieces = readJoined({ spec, signal, reject: (record) => rejections.take([record]) });
+      return supplier ? supplier.carryOn(pieces, spec, decoders, log) : pieces;
+    },
+  });
+}
 
 async function evaluateLabelled(job: ModelOnFiles, path: string, report?: string): Promise<PrintedEvaluation> {
   const { model, patterns, files, config, decoders, log } = job;
@@ -46,7 +63,8 @@ export default async function evaluate([path, data]: [string, string[]], flags: 
   const job = await openModelOnFiles(path, data, await loadScoringConfig(data, flags), log);
   const byExtension = await evaluateByExtension(job);
   if (byExtension && report) log.warn(`${report} was not written, since --report is for labelled files`);
-  const { summary, lines } = byExtension ?? (await evaluateLabelled(job, path, report));
+  const labelled = (): ModelOnFiles => (flags.outcomes ? { ...job, files: joinedFiles(job, path) } : job);
+  const { summary, lines } = byExtension ?? (await evaluateLabelled(labelled(), path, report));
   if (flags.json) await print(`${JSON.stringify(summary)}\n`);
   else await printReport(lines);
 }

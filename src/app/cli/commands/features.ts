@@ -1,7 +1,6 @@
 import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import { type Flags, print } from '../../../base/process.js';
-import { isMapping } from '../../../base/settings/values.js';
 import { refusalOfExpressions } from '../../../learning/inference/expression-checks.js';
 import { specForShowing } from '../../../learning/inference/showing.js';
 import { type LoadedDecoders, loadDecoders } from '../../../records/decoders.js';
@@ -17,29 +16,20 @@ import type { InferenceContext } from '../../../training/negotiation/context.js'
 import { firstUsable } from '../../../training/negotiation/samples.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { loadConfig } from '../../settings/load.js';
-import type { Override, Settings } from '../../settings/parse.js';
+import type { Override } from '../../settings/parse.js';
 import { serviceOnlySettings } from '../../settings/schema.js';
 import { RowReader, valueJson } from '../features/rows.js';
+import { dropJoinOfTopics } from '../outcome-files.js';
 
 /** The settings that would store something, or would repeat or reorder the records. */
 const UNUSED_SETTINGS = ['input.deadLetters', 'state', 'training', 'serving', ...serviceOnlySettings];
 
-/** A join of topics stores its progress on the shards, so it cannot run here. */
-function dropJoinOfTopics(settings: Settings, log: Log): void {
-  const { outcomes } = settings;
-  if (!isMapping(outcomes) || !isMapping(outcomes.source) || !outcomes.source.kafka) return;
-  // History takes its times from the join, unless it names its own.
-  const { history } = settings;
-  if (isMapping(history) && (history.time ?? outcomes.time) === outcomes.time)
-    settings.history = { time: outcomes.time, timeUnit: outcomes.timeUnit, ...history };
-  settings.outcomes = undefined;
-  log.info('"features" does not join the topic of outcomes, so it shows no labels');
-}
-
 function loadSettings(pipeline: string, data: string[], flags: Flags, log: Log): Promise<PipelineConfig> {
   const overrides = UNUSED_SETTINGS.map((setting): Override => [setting, null]);
   if (data.length > 0) overrides.push(['source', { files: data }]);
-  return loadConfig(pipeline, flags, overrides, (settings) => dropJoinOfTopics(settings, log));
+  return loadConfig(pipeline, flags, overrides, (settings) => {
+    if (dropJoinOfTopics(settings)) log.info('"features" does not join the topic of outcomes, so it shows no labels');
+  });
 }
 
 /** Returns undefined if the source has no records. */

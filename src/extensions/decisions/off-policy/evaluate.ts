@@ -3,14 +3,11 @@ import { externalLabelsOf } from '../../../learning/inference/external-labels.js
 import { ExternalLabel, externalLabelRejection } from '../../../records/external-labels.js';
 import { traitsOf } from '../../../records/loss-table.js';
 import { Rejection } from '../../../records/rejection.js';
-import { position } from '../../../records/stream/ranges.js';
 import { type BadRecord, locationOf, type Piece } from '../../../records/stream/source.js';
 import { Predictors } from '../../../serving/predictors.js';
 import { UnknownFieldLog } from '../../../serving/unknown-fields.js';
-import { openSource } from '../../../training/input/open-source.js';
 import { Rejections } from '../../../training/input/rejections/rejections.js';
 import type { ModelOnFiles, PrintedEvaluation } from '../../../training/scoring/model-on-files.js';
-import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { CandidateScorer } from './candidate-scorer.js';
 import { OffPolicyEstimator } from './estimator.js';
 import { type LoggedDecision, readLoggedDecision } from './logged-decision.js';
@@ -107,12 +104,6 @@ async function isDecisionLog({ files, model }: ModelOnFiles): Promise<boolean> {
   return false;
 }
 
-/** The log has the history values, so none is computed. A reward is that of the whole window, and never an early one. */
-function forWholeRewards(config: PipelineConfig): PipelineConfig {
-  const outcomes = { ...Reflect.get(config, 'outcomes'), learnAfter: undefined };
-  return Object.assign({}, config, { outcomes, history: undefined });
-}
-
 /** Estimates from a decision log what a model's choices would have earned. It returns undefined for other files. */
 export async function evaluateLog(job: ModelOnFiles): Promise<PrintedEvaluation | undefined> {
   if (!(await isDecisionLog(job))) return undefined;
@@ -133,23 +124,17 @@ export async function evaluateLog(job: ModelOnFiles): Promise<PrintedEvaluation 
   const evaluation = new LogEvaluation(scorer, predicts === 'mean');
   const rejections = new Rejections(log);
   let records = 0;
-  const source = await openSource(forWholeRewards(config), undefined, log, { isDryRun: true });
-  try {
-    const pieces = source.read({
-      spec: model.spec,
-      signal: new AbortController().signal,
-      resume: async (partitions) => partitions.map(({ origin }) => position(origin)),
-      reject: (record) => rejections.take([record]),
-      countFiltered(count) {
-        evaluation.leftOut.retries += count;
-      },
-    });
-    for await (const piece of pieces) {
-      records += piece.spans.count;
-      await rejections.take(await evaluation.take(piece));
-    }
-  } finally {
-    await source.close();
+  const pieces = job.readJoined({
+    spec: model.spec,
+    signal: new AbortController().signal,
+    reject: (record) => rejections.take([record]),
+    countFiltered(count) {
+      evaluation.leftOut.retries += count;
+    },
+  });
+  for await (const piece of pieces) {
+    records += piece.spans.count;
+    await rejections.take(await evaluation.take(piece));
   }
   rejections.throwIfTooMany(evaluation.leftOut.rejected, records, config.input.maxRejectedShare);
   const summary = evaluation.summary();
