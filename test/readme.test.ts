@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { seededRandom } from '../pipelines/seeded-random.mjs';
 import { toJsonLines } from './records/support.js';
-import { ROOT, scratch, succeed, train } from './support/cli.js';
-import { connect, pipeTo, service } from './support/kafka/topics.js';
+import { freshet, ROOT, scratch, succeed, train } from './support/cli.js';
+import { connect, expectRefusal, pipeTo, service } from './support/kafka/topics.js';
 import { needs } from './support/needs.js';
 import { exactAuc } from './support/statistics.js';
 
@@ -80,6 +80,7 @@ test('with --outcomes, the opening pipeline learns from exports and is evaluated
   const joined = [...pipeline, '--outcomes', folder('chargebacks.jsonl', toJsonLines(chargebacks))];
   const [earlier, later] = [payments.slice(0, 1500), payments.slice(1500)];
   const model = folder('fraud.model');
+  expectRefusal(await freshet(['train', folder('fraud.yaml')]), 2, /Write --pipeline .*fraud\.yaml/);
   await train([folder('earlier.jsonl', toJsonLines(earlier)), ...joined, '--workers', 1, '--out', model]);
 
   const laterFile = folder('later.jsonl', toJsonLines(later));

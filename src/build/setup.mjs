@@ -17,8 +17,8 @@ function run(command, args = []) {
 
 const hasTools = modified('node_modules/esbuild') > 0;
 const isCurrent = modified('node_modules/.package-lock.json') >= modified('package-lock.json');
-// With --no-install the caller is npm, whose own install must not be replaced. But `npm pack`, `npm link` and a global
-// install bring no build tools. Their flags reach this npm through the environment, so it overrides them.
+// With --no-install the caller is npm, whose own install must not be replaced. But `npm pack` and `npm link` bring
+// no build tools. Their flags reach this npm through the environment, so it overrides them.
 if (!hasTools || !(isCurrent || process.argv.includes('--no-install'))) {
   run('npm ci --include=dev --ignore-scripts --no-audit --no-fund --global=false --dry-run=false --prefix=.');
 }

@@ -1,6 +1,7 @@
 import { failure } from '../base/errors.js';
 import type { Model, ShardProgress } from '../learning/model.js';
 import type { Cluster } from '../parameter-server/client/cluster.js';
+import { modelOnShards } from '../parameter-server/client/model-transfer.js';
 import { standingsIn } from '../parameter-server/model-set.js';
 import { waitsEndedIn } from '../parameter-server/settling/mark.js';
 import { progressOf } from '../parameter-server/shard/rebuild.js';
@@ -52,7 +53,7 @@ export function liveModelVersions(cluster: Cluster, name?: string): ModelVersion
       const hasLearned = (): boolean =>
         standingsIn(cluster.statuses).some((standing) => standing.name === name && standing.examples > 0);
       if (name !== undefined && !hasLearned()) return undefined;
-      const model = cluster.model(name);
+      const model = modelOnShards(cluster, name);
       const { lineage, generation, progress: examples } = cluster;
       const identity = JSON.stringify([model.name, content, waitsEndedIn(cluster.statuses)]);
       return { identity, model, progress: { lineage, generation, examples } };

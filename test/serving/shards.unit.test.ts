@@ -6,6 +6,7 @@ import { PublishedFile } from '../../src/extensions/publishing/published-file.js
 import { Publisher } from '../../src/extensions/publishing/publisher.js';
 import { readModel } from '../../src/learning/model-file.js';
 import { Cluster } from '../../src/parameter-server/client/cluster.js';
+import { seedShards } from '../../src/parameter-server/client/model-transfer.js';
 import { ShardClient } from '../../src/parameter-server/client/shard-client.js';
 import { Shard } from '../../src/parameter-server/shard/shard.js';
 import { LiveShards } from '../../src/serving/live-shards.js';
@@ -29,7 +30,7 @@ async function seeded(settings = {}) {
   const model = await readModel(fixture('formats/v1/clicks.model'));
   await cluster.connect();
   await cluster.configure(settingsFor(parsePipeline({ source: { simulate: {} }, ...settings }, ''), model.spec));
-  await cluster.seed(model);
+  await seedShards(cluster, model);
   return { shards, cluster, model };
 }
 
@@ -50,7 +51,7 @@ test('a model is not published until a shard that lost its state has caught up',
   await until('two refusals', () => publisher.failures >= failures + 2);
   expect([publisher.published, readFileSync(path)]).toEqual([1, whole]);
 
-  await cluster.seed(model);
+  await seedShards(cluster, model);
   await until('the second', () => publisher.published === 2);
 });
 

@@ -5,10 +5,10 @@ import { readModel } from '../../learning/model-file.js';
 import { loadDecoders } from '../../records/decoders.js';
 import { type InputConfig, inputSettings, type Limits } from '../../records/settings.js';
 import type { ModelSpec } from '../../records/spec.js';
-import { openSupplier } from '../../serving/column-supplier.js';
-import { decodeForScoring } from '../../serving/raw-records.js';
 import { position } from '../../records/stream/ranges.js';
 import type { Piece } from '../../records/stream/source.js';
+import { openSupplier } from '../../serving/column-supplier.js';
+import { decodeForScoring } from '../../serving/raw-records.js';
 import { openSource } from '../../training/input/open-source.js';
 import type { JoinedReading, ModelOnFiles } from '../../training/scoring/model-on-files.js';
 import { openForScoring } from '../../training/scoring/scoring.js';
@@ -72,7 +72,10 @@ export async function openModelOnFiles(
   async function* readJoined(reading: JoinedReading): AsyncIterable<Piece> {
     const source = await openSource(forJoiningOnly(config), decoders.format, log, { isDryRun: true });
     try {
-      yield* source.read({ ...reading, resume: async (partitions) => partitions.map(({ origin }) => position(origin)) });
+      yield* source.read({
+        ...reading,
+        resume: async (partitions) => partitions.map(({ origin }) => position(origin)),
+      });
     } finally {
       await source.close();
     }

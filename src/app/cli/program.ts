@@ -59,7 +59,11 @@ const MODEL_OPTION = [
   'the model to use, if the shards hold several (default: the champion)',
 ] as const;
 const REPORT_OPTION = ['--report <file>', 'write the evaluation as one HTML page'] as const;
-const OUTCOMES_OPTION = ['--outcomes <file>', 'outcomes that label the rows, in place of the pipeline’s (repeatable)', repeated] as const;
+const OUTCOMES_OPTION = [
+  '--outcomes <file>',
+  'outcomes that label the rows, in place of the pipeline’s (repeatable)',
+  repeated,
+] as const;
 const FORMAT_HELP = 'auto (the default), csv, criteo, libsvm, libffm, vw, json, ratings, avro or protobuf';
 
 /** Adds the options of a command that is sent to a running trainer. */

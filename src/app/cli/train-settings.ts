@@ -45,7 +45,9 @@ export async function loadTrainingConfig(files: string[], flags: Flags, log: Log
   const overrides: Override[] = files.length > 0 ? [['source', { files }]] : [];
   const misplaced = files.find((file) => /\.ya?ml$/i.test(file));
   if (misplaced)
-    throw usageError(`${misplaced} looks like a pipeline file, and "train" takes data files. Write --pipeline ${misplaced}.`);
+    throw usageError(
+      `${misplaced} looks like a pipeline file, and "train" takes data files. Write --pipeline ${misplaced}.`,
+    );
   if (files.length === 0 && !(pipeline && sourceTraits(await loadConfig(pipeline, flags)).paths))
     throw usageError('There is no data to learn from. Name files, or a --pipeline whose source is files.');
   if (flags.intoPipeline) {

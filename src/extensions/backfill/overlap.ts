@@ -3,6 +3,7 @@ import { linkedAbort } from '../../base/waiting.js';
 import { partitionName } from '../../kafka/client/leaders.js';
 import type { Model } from '../../learning/model.js';
 import { entryWords, KeyEntry } from '../../learning/model-file.js';
+import { modelOnShards } from '../../parameter-server/client/model-transfer.js';
 import { type Decoders, Parser, type Records } from '../../records/parser.js';
 import type { Layout } from '../../records/spec.js';
 import type { Source } from '../../records/stream/source.js';
@@ -95,7 +96,7 @@ export function overlapCheck({ config, shards, view, log }: RunContext): Running
     const records = await firstRecords(view.source as Source, signal);
     if (!records) return false;
     const layout = backfill ? records.layout : (feed ?? records.layout);
-    return hasLearned(cluster.model(undefined, true), { ...records, layout }, decoders);
+    return hasLearned(modelOnShards(cluster, undefined, true), { ...records, layout }, decoders);
   }
 
   let hasChecked = false;

@@ -12,8 +12,18 @@ function defineHistoryMetrics(current: () => HistoryStatistics | undefined, defi
   define('history_bytes', 'Memory used by history', [], () => current()?.bytes);
   define('history_keys_evicted_total', 'History keys dropped at the memory cap', [], () => current()?.evicted);
   define('history_records_total', 'Records added to the history', [], () => current()?.added);
-  define('history_replayed_records_total', 'Records that were read again, and not added again', [], () => current()?.replayed);
-  define('history_late_records_total', 'Records that came after their windows had passed', [], () => current()?.tooLate);
+  define(
+    'history_replayed_records_total',
+    'Records that were read again, and not added again',
+    [],
+    () => current()?.replayed,
+  );
+  define(
+    'history_late_records_total',
+    'Records that came after their windows had passed',
+    [],
+    () => current()?.tooLate,
+  );
   define('history_event_timestamp_seconds', 'The event time that the history has reached', [], () => {
     const clock = current()?.clock;
     return clock && clock / 1000;

@@ -128,9 +128,31 @@ function withKnownKind(column: InferredColumn, definition: Definition, isTextual
   return isCategory && column.kind !== 'category' ? { name: column.name, kind: 'category' } : column;
 }
 
-function warningsOf({ rows, undecided }: Evaluated, total: number, definitions: Definitions): string[] {
+/** Returns a column that the filter reads and no record has. Text without its quotes reads as such a column. */
+function absentFromFilter(
+  { declared }: ExpressionSpec,
+  { names }: SampleText,
+  definitions: Definitions,
+): string | undefined {
+  const { raw } = definitions.dependenciesOf(declared.filter, 'input.filter', definitions.seenByFilter);
+  const present = new Set(names.map(foldName));
+  return [...raw.values()].find((name) => !present.has(foldName(name)));
+}
+
+function warningsOf(
+  { rows, undecided }: Evaluated,
+  text: SampleText,
+  spec: ExpressionSpec,
+  definitions: Definitions,
+): string[] {
   const warnings: string[] = [];
-  if (undecided > 0)
+  const total = text.rows.length;
+  const absent = undecided > 0 && rows.length === 0 ? absentFromFilter(spec, text, definitions) : undefined;
+  if (absent !== undefined)
+    warnings.push(
+      `input.filter drops all of the first ${total} records, which have no column ${quote(absent)}. If that is text, put it in quotes. Otherwise give a default with coalesce().`,
+    );
+  else if (undecided > 0)
     warnings.push(
       `input.filter lacks a value in ${undecided} of the first ${total} records, and drops them. To keep them, give a default with coalesce().`,
     );
@@ -173,7 +195,7 @@ export function computeSample(
     columns: withComputed(raw, definitions, inferredOf),
     supplied: spec.supplied,
     passed: passing.rows.length,
-    warnings: warningsOf(passing, text.rows.length, definitions),
+    warnings: warningsOf(passing, text, spec, definitions),
   };
 }
 

@@ -1,37 +1,25 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { failure, interruption, isInterruption, usageError } from '../../base/errors.js';
-import { bytesOf, wordsOf } from '../../base/vectors.js';
-import { SEGMENTS } from '../../learning/key-layout.js';
-import type { Model } from '../../learning/model.js';
-import { entryWords, type KeyCounts } from '../../learning/model-file.js';
-import { shardOf } from '../../records/features/hash.js';
+import { interruption, isInterruption, usageError } from '../../base/errors.js';
 import { withLaterColumns } from '../../records/features/later-columns.js';
-import { ALL_NAMES, NameList } from '../../records/features/names.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { AppliedRanges, checkIdentity } from '../../records/stream/applied-ranges.js';
 import { type CompareLogs, electionsSince } from '../../records/stream/elections.js';
 import { Coverage } from '../../records/stream/ranges.js';
 import type { HistoryConfig } from '../checkpoints/history-settings.js';
 import { revisedSpec, revisionsIn } from '../column-revisions.js';
-import { championStateIn, examplesOf, modelEntriesOf, modelEntryNamed, newestSettings } from '../model-set.js';
+import { championStateIn, modelEntriesOf, newestSettings } from '../model-set.js';
 import type {
   ChampionState,
   HoldReport,
-  Load,
   ModelEntry,
   Partition,
   Rebuild,
   Settings,
   Status,
 } from '../rpc/generated/shard.js';
-import { standInFor, waitsEndedIn } from '../settling/mark.js';
 import { progressOf } from '../shard/rebuild.js';
-import { compact } from '../table/table.js';
-import { liveSections, sectionLoads } from './sections.js';
 import { type ShardClient, settleAll } from './shard-client.js';
-
-const SEGMENTS_AT_ONCE = 8;
 
 export const specOf = ({ spec }: Pick<Settings, 'spec'>): ModelSpec => JSON.parse(spec);
 
@@ -39,20 +27,6 @@ export const specOf = ({ spec }: Pick<Settings, 'spec'>): ModelSpec => JSON.pars
 export function servedSpecOf(entry: Pick<Settings, 'spec'>, statuses: (Status | undefined)[]): ModelSpec {
   const lists = statuses.map((status) => status?.laterColumns?.names);
   return withLaterColumns(revisedSpec(specOf(entry), revisionsIn(statuses)), lists);
-}
-
-/** Returns the part of a block of keys that one shard owns. */
-export function ownedBy(index: number, count: number, block: Int32Array, width: number): Int32Array {
-  return compact(block, new Int32Array(block.length), width, (at) => shardOf(block[at], count) === index).slice();
-}
-
-export function namesOwnedBy(index: number, count: number, names: NameList): Uint8Array {
-  return names.filter((at) => shardOf(names.keys[2 * at], count) === index);
-}
-
-/** Joins one segment's entries from every shard. */
-export function joinBlocks(blocks: Int32Array[]): Int32Array {
-  return blocks.length === 1 ? blocks[0] : wordsOf(Buffer.concat(blocks.map(bytesOf)));
 }
 
 function partitionsIn(statuses: Status[]): Map<string, Partition> {
@@ -101,7 +75,7 @@ export class Cluster {
     return championStateIn(this.statuses);
   }
 
-  private onEveryShard<Value>(call: (shard: ShardClient, index: number) => Promise<Value>): Promise<Value[]> {
+  onEveryShard<Value>(call: (shard: ShardClient, index: number) => Promise<Value>): Promise<Value[]> {
     return settleAll(this.shards.map(call));
   }
 
@@ -263,81 +237,5 @@ export class Cluster {
 
   async seek(partitions: Partition[]): Promise<void> {
     await this.onEveryShard((shard) => shard.call({ seek: { generation: this.generation + 1, partitions } }));
-  }
-
-  /** Loads a model into the shards that have learned nothing. It can be repeated, or run by several trainers at once. */
-  async seed({ blocks, examples, names, spec, sections }: Model): Promise<void> {
-    await this.fill(blocks, spec);
-    for await (const partFor of sectionLoads(sections)) await this.load(partFor);
-    const list = new NameList((await names?.()) ?? new Uint8Array(0));
-    await this.load((index, count) => ({
-      entries: new Uint8Array(0),
-      examples: Math.max(1, examples),
-      names: namesOwnedBy(index, count, list),
-    }));
-  }
-
-  /** Loads keys into the shards that have learned nothing. */
-  async fill(blocks: Model['blocks'], spec: ModelSpec): Promise<void> {
-    for await (const block of blocks)
-      await this.load((index, count) => ({
-        entries: bytesOf(ownedBy(index, count, block, entryWords(spec))),
-        examples: 0,
-      }));
-  }
-
-  private async load(partFor: (index: number, count: number) => Load | undefined): Promise<void> {
-    await this.onEveryShard(async (shard, index) => {
-      const load = this.statuses[index].records === 0 ? partFor(index, this.shards.length) : undefined;
-      if (load) await shard.call({ load });
-    });
-  }
-
-  /**
-   * Returns a live model, by default the champion. Learning continues, so each segment is read at a different moment.
-   * While changed features settle, it returns the former model unless `wantsChanged` is set.
-   */
-  model(name?: string, wantsChanged = false): Model {
-    if (!this.settings) throw failure('The shards hold no model yet. Run a trainer first.');
-    const live = modelEntryNamed(this.settings, this.championState, name);
-    const former = wantsChanged ? undefined : standInFor(live, name, this.statuses);
-    const waitsEnded = wantsChanged ? undefined : waitsEndedIn(this.statuses);
-    const chosen = former?.entry ?? live;
-    const modelId = chosen.id;
-    const scan = (segment: number): Promise<Int32Array[]> =>
-      this.onEveryShard(async (shard) =>
-        wordsOf((await shard.call({ scan: { segment, modelId, waitsEnded } })).scanned?.entries as Uint8Array),
-      );
-    async function* blocks(): AsyncIterable<Int32Array> {
-      for (let first = 0; first < SEGMENTS; first += SEGMENTS_AT_ONCE) {
-        const scans = Array.from({ length: SEGMENTS_AT_ONCE }, (_, index) => scan(first + index));
-        for (const parts of await settleAll(scans)) yield joinBlocks(parts);
-      }
-    }
-    const examples = former?.examples ?? Math.min(...this.statuses.map((status) => examplesOf(status, modelId)));
-    const names = async (): Promise<Uint8Array> => {
-      const replies = await this.onEveryShard((shard) =>
-        shard.call({ scan: { segment: 0, names: ALL_NAMES, modelId, waitsEnded } }),
-      );
-      return Buffer.concat(replies.map(({ scanned }) => scanned?.names as Uint8Array));
-    };
-    const sections = liveSections(this.shards, this.statuses);
-    return {
-      name: chosen.name,
-      examples,
-      spec: former?.spec ?? servedSpecOf(chosen, this.statuses),
-      blocks: blocks(),
-      names,
-      sections,
-    };
-  }
-
-  /** Counts the champion's keys on the shards, without transferring them. */
-  async countKeys(): Promise<KeyCounts> {
-    const { id: modelId } = modelEntryNamed(this.settings as Settings, this.championState, undefined);
-    const replies = await this.onEveryShard((shard) => shard.call({ scan: { segment: 0, count: true, modelId } }));
-    const total = (count: keyof KeyCounts): number =>
-      replies.reduce((sum, { scanned }) => sum + (scanned?.[count] ?? 0), 0);
-    return { keys: total('keys'), nonzero: total('nonzero') };
   }
 }

@@ -1,6 +1,6 @@
 import { copyBytes } from '../../base/bytes.js';
-import { bytesOf, floatsOf } from '../../base/vectors.js';
-import { HEAD_WIDTH, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../../learning/key-layout.js';
+import { bytesOf } from '../../base/vectors.js';
+import { HEAD_WIDTH, SCALE_PLACE, type Shape, widthOf } from '../../learning/key-layout.js';
 import { laneShapeOf, mergeBlendState, startingBlendState } from '../../learning/lanes.js';
 import { type KeyCounts, KeyEntry } from '../../learning/model-file.js';
 import { createGroupRule, createOptimizer, plainVector } from '../../learning/optimizers/create.js';
@@ -13,8 +13,8 @@ import {
   STATE_WIDTH,
 } from '../../learning/optimizers/optimizer.js';
 import { hasLanes, NO_OPTIMIZER } from '../../learning/optimizers/optimizer-type.js';
+import { entriesOf, nonzeroIn, type SlotFormat, slotsOf } from './model-entries.js';
 import { Retention } from './retention.js';
-import type { TableSegment } from './segment.js';
 import type { Slab } from './slab.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
 import { compact, KeyTable } from './table.js';
@@ -75,6 +75,10 @@ export class KeyStore {
   static forScoring(shape?: Shape): KeyStore {
     const vector = shape && plainVector(shape);
     return new KeyStore({ type: NO_OPTIMIZER, learningRate: 0, beta: 1, l1: 0, l2: 0, halfLife: 0, vector });
+  }
+
+  private get slotFormat(): SlotFormat {
+    return { optimizer: this.optimizer, groups: this.groups, shape: this.shape, entryWords: this.entryWords };
   }
 
   private get lanes(): LaneOptimizer | undefined {
@@ -374,29 +378,9 @@ export class KeyStore {
   }
 
   count(): KeyCounts {
-    const pulled = new Float32Array(this.width);
-    const others = weightPlaces(this.shape).subarray(1);
-    const hasFurtherWeight = (floats: Float32Array, at: number): boolean => {
-      this.groups?.read(floats, at, pulled, HEAD_WIDTH);
-      return others.some((place) => pulled[place] !== 0);
-    };
-    let nonzero = 0;
-    for (const segment of this.table.segments) nonzero += this.nonzeroIn(segment, hasFurtherWeight);
-    return { keys: this.table.size, nonzero };
-  }
-
-  /** An empty slot has a weight of 0, so the loop needs no branch on whether a slot is in use. */
-  private nonzeroIn(
-    { words, floats, width }: TableSegment,
-    hasFurtherWeight: (floats: Float32Array, at: number) => boolean,
-  ): number {
-    const { optimizer, groups } = this;
-    let nonzero = 0;
-    for (let at = 0; at < words.length; at += width) {
-      const isWeighted = +(Math.fround(optimizer.weight(floats, at + STATE)) !== 0);
-      nonzero += groups && !isWeighted && words[at + 1] !== 0 ? +hasFurtherWeight(floats, at + STATE) : isWeighted;
-    }
-    return nonzero;
+    const { table, slotFormat } = this;
+    const nonzero = table.segments.reduce((sum, segment) => sum + nonzeroIn(segment, slotFormat), 0);
+    return { keys: table.size, nonzero };
   }
 
   /** Adds slots of one segment from another store, whose retention clock read `sourceClock`. */
@@ -418,38 +402,12 @@ export class KeyStore {
 
   /** Returns one segment's keys as the entries of a model file. */
   entriesOf(index: number): Int32Array {
-    const { words, floats, width, size } = this.table.segments[index];
-    const entries = new Int32Array(size * this.entryWords);
-    const numbers = floatsOf(entries);
-    for (let at = 0, to = 0; at < words.length; at += width) {
-      if (words[at + 1] === 0) continue;
-      entries[to + KeyEntry.high] = words[at];
-      entries[to + KeyEntry.low] = words[at + 1];
-      entries[to + KeyEntry.count] = words[at + COUNT];
-      numbers[to + KeyEntry.scale] = floats[at + SCALE];
-      numbers[to + KeyEntry.weight] = this.optimizer.weight(floats, at + STATE);
-      numbers[to + KeyEntry.accumulator] = floats[at + STATE + 1];
-      this.groups?.read(floats, at + STATE, numbers, to + KeyEntry.words);
-      to += this.entryWords;
-    }
-    return entries;
+    return entriesOf(this.table.segments[index], this.slotFormat);
   }
 
   /** Sets keys of one segment from a model file's entries. */
   load(entries: Int32Array): void {
-    const { width } = this.table;
-    const numbers = floatsOf(entries);
-    const slots = new Int32Array((entries.length / this.entryWords) * width);
-    const floats = floatsOf(slots);
-    for (let from = 0, at = 0; from < entries.length; from += this.entryWords, at += width) {
-      slots[at] = entries[from + KeyEntry.high];
-      slots[at + 1] = entries[from + KeyEntry.low];
-      slots[at + COUNT] = entries[from + KeyEntry.count];
-      slots[at + SEEN] = this.retention.clock;
-      floats[at + SCALE] = numbers[from + KeyEntry.scale];
-      this.optimizer.seed(floats, at + STATE, numbers[from + KeyEntry.weight], numbers[from + KeyEntry.accumulator]);
-      this.groups?.write(floats, at + STATE, numbers, from + KeyEntry.words);
-    }
+    const slots = slotsOf(entries, this.table.width, this.retention.clock, this.slotFormat);
     this.table.addBlock(slots);
     if (slots.length > 0) this.retention.trim(this.table.segmentOf(slots[0]));
   }

@@ -62,9 +62,7 @@ export class QualityMetrics {
         Object.entries(values).map(([value, figures]): Labelled<Figures>[0] => [{ model, column, value }, figures]),
       );
     this.qualities = labelledQualities(view);
-    // Embedded shards have one trainer, whose own figures are more recent than shard 0's report.
-    const latest = view.config.shards.addresses ? rolling : view.totals.rollingBreakdown?.figures();
-    this.segments = showsValues ? byValue(latest) : [];
+    this.segments = showsValues ? byValue(rolling) : [];
     this.baselines = [
       [{ model, span: 'rolling' }, rolling?.baseline],
       [{ model, span: 'cumulative' }, cumulative?.baseline],

@@ -5,6 +5,7 @@ import type { Model } from '../../learning/model.js';
 import { readModel } from '../../learning/model-file.js';
 import { modelDefinitionOf } from '../../learning/model-type.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
+import { fillShards, seedShards } from '../../parameter-server/client/model-transfer.js';
 import { decisionsIn, revisionsIn } from '../../parameter-server/column-revisions.js';
 import { revisionOf } from '../../parameter-server/model-set.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
@@ -122,7 +123,7 @@ export class SpecNegotiator {
     this.revision = revisionOf(cluster.settings);
     this.optimizers.installed(settings);
     const startingBlocks = fittingSeed ? undefined : modelDefinitionOf(spec.type).keyed?.startingBlocks?.(spec);
-    if (startingBlocks) await cluster.fill(startingBlocks, spec);
+    if (startingBlocks) await fillShards(cluster, startingBlocks, spec);
     if (isFirst) {
       for (const change of changes) log.info(`Changed: ${change}`);
       log.info(`Columns: ${columnLines(withDecisions(spec, decisions)).join('; ')}`);
@@ -151,7 +152,7 @@ export class SpecNegotiator {
     const hasLearnedBefore = this.spec !== undefined && cluster.statuses.every(({ records }) => records > 0);
     if (signal.aborted && !hasLearnedBefore) return false;
     if (!seed) return true;
-    await cluster.seed(seed);
+    await seedShards(cluster, seed);
     await cluster.connect();
     log.info('Seeded the model from a file', { file: config.model.from, examples: seed.examples });
     return true;

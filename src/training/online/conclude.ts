@@ -1,4 +1,5 @@
 import { failure } from '../../base/errors.js';
+import { countKeys, modelOnShards } from '../../parameter-server/client/model-transfer.js';
 import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
 import { sourceTraits } from '../interfaces/connector.js';
 import { concludeExtensions, type RunningExtension } from '../interfaces/run-context.js';
@@ -65,7 +66,7 @@ export async function conclude(
   const end = { hasSourceEnded: source.isFinite, wasStopped: stop.aborted };
   Object.assign(summary, await concludeExtensions(extensions, end));
   if (options.out) Object.assign(summary, await live.writeServedModel(options.out));
-  else if (source.isFinite) Object.assign(summary, await shards.cluster.countKeys());
+  else if (source.isFinite) Object.assign(summary, await countKeys(shards.cluster));
 
   const test = testFiles && (await assignments.score(testFiles));
   if (test) {
@@ -74,7 +75,7 @@ export async function conclude(
   }
   if (options.report) {
     const progressive = summary.progressive && resources.view.totals.evaluation();
-    await writeReport(options.report, shards.cluster.model(), [
+    await writeReport(options.report, modelOnShards(shards.cluster), [
       { kind: 'test', files: options.test ?? [], evaluation: test?.evaluation },
       { kind: 'progressive', files: sourceTraits(resources.config).paths ?? [], evaluation: progressive },
     ]);

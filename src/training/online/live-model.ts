@@ -2,6 +2,7 @@ import { failure } from '../../base/errors.js';
 import { absolutePath } from '../../base/storage/paths.js';
 import type { KeyCounts } from '../../learning/model-file.js';
 import { countKeys, readModel, writeModel } from '../../learning/model-file.js';
+import { modelOnShards } from '../../parameter-server/client/model-transfer.js';
 import type { HoldReport } from '../../parameter-server/rpc/generated/shard.js';
 import { SettlingCoordinator } from '../../parameter-server/settling/coordinator.js';
 import { settlingReportOf } from '../../parameter-server/settling/report.js';
@@ -95,10 +96,10 @@ export class LiveModel implements Heartbeat {
       );
     const isPublishedPath = absolutePath(path) === publishedFilesOf(config).path;
     // The published file may be on S3, whose outage must not keep the live model from being written.
-    if (isLiveServed && !isPublishedPath) return writeModel(path, cluster.model());
+    if (isLiveServed && !isPublishedPath) return writeModel(path, modelOnShards(cluster));
     const published = (await publishedHeaderOf(config)) && publishedFilesOf(config).path;
     if (published && isPublishedPath) return countKeys(await readModel(published));
-    if (isLiveServed) return writeModel(path, cluster.model());
+    if (isLiveServed) return writeModel(path, modelOnShards(cluster));
     const served = (await hold?.snapshotVersion())?.model ?? (published ? await readModel(published) : undefined);
     const reason = hold?.isHolding ? 'the live one is held back' : 'the live one is rebuilding';
     if (!served)

@@ -1,11 +1,12 @@
 import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { withClient } from '../../serving/support.js';
 import { fixture, ROOT, scratch, start } from '../../support/cli.js';
+import { readPage } from '../../support/docs.js';
 import { IS_SOAK } from '../../support/soak.js';
 
 const CONSUMER = `
@@ -24,6 +25,14 @@ const predictions: number[] = await model.predict([{ site: 'news' }]);
 await model.predict([1]).catch(() => {});
 console.log(JSON.stringify({ examples, predictions }));
 `;
+
+/** Returns the sample files that the pages' commands name. The page for contributors assumes a clone. */
+function samplesInPages() {
+  const pages = readdirSync(join(ROOT, 'docs')).filter((name) => name.endsWith('.md') && name !== 'contributing.md');
+  const commands = pages.flatMap((page) => readPage(page).match(/^```sh\n.*?^```$/gms) ?? []).join('\n');
+  const named = new Set(commands.match(/\b(fixtures|pipelines)\/[\w./-]+/g));
+  return [...named].filter((path) => existsSync(join(ROOT, path)));
+}
 
 /** From git, npm installs the build's tools and builds, which takes too long for every run. */
 const ORIGINS = IS_SOAK ? ['npm pack', 'a git URL'] : ['npm pack'];
@@ -44,6 +53,10 @@ test.each(ORIGINS)(
     const from = origin === 'npm pack' ? await packed() : `git+${pathToFileURL(ROOT)}`;
     // With --engine-strict, a dependency that does not support this Node is an error, where a user would see a warning.
     await run('npm', 'install', from, '--engine-strict', '--prefer-offline', '--no-audit', '--no-fund');
+
+    const samples = samplesInPages();
+    expect(samples).toContain('pipelines/decisions-client.py');
+    expect(samples.filter((path) => !existsSync(folder(`node_modules/freshet/${path}`)))).toEqual([]);
 
     const bin = folder('node_modules/.bin/freshet');
     await run(bin, 'train', 'clicks.csv', '--workers', '1', '--out', 'clicks.model');

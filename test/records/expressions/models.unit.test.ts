@@ -116,13 +116,20 @@ test('a feature that reads the label is refused', () => {
   expect(inferFrom(asTable(EVENTS), { derive, ignore: ['twice'], weight: 'more' }).refusal).toBeUndefined();
 });
 
+test('a filter whose text lacks its quotes is told so', () => {
+  const { warnings } = inferFrom(asJson(EVENTS), { filter: 'device == smartphone' });
+  expect(warnings[0]).toMatch(/drops all .* no column "smartphone". If that is text, put it in quotes/);
+});
+
 test('an unknown input is refused in a table, and in JSON if it resembles a column', () => {
   const refusalOf = (format, input) => inferFrom(format(EVENTS), input).refusal;
   expect(refusalOf(asJson, { filter: 'coalesce(prize, 0) > 1' })).toMatch(
     /^input.filter: .* "prize". Did you mean "price"/,
   );
   expect(refusalOf(asTable, { derive: { a: 'coupon' } })).toMatch(/^input.derive.a: the data has no column "coupon"/);
-  expect(refusalOf(asTable, { derive: { a: 'b', b: 'price' } })).toMatch(/That column is computed later/);
+  expect(refusalOf(asTable, { derive: { a: 'b', b: 'price' } })).toMatch(
+    /That column is computed later.*Move the expression/,
+  );
   expect(refusalOf(asJson, { derive: { a: 'coupon' } })).toBeUndefined();
   expect(refusalOf(asJson, { derive: { a: 'prize' }, numeric: ['prize*'] })).toBeUndefined();
   expect(() => inferFrom(recordsOf({ format: 'vw' }, ['1 |a b']), { filter: 'true' })).toThrow('vw text has none');

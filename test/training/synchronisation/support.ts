@@ -3,6 +3,7 @@ import { floatsOf } from '../../../src/base/vectors.js';
 import { entryWeights, entryWords, KeyEntry } from '../../../src/learning/model-file.js';
 import { loadUserCode } from '../../../src/learning/model-type.js';
 import { Cluster } from '../../../src/parameter-server/client/cluster.js';
+import { modelOnShards } from '../../../src/parameter-server/client/model-transfer.js';
 import { ShardClient } from '../../../src/parameter-server/client/shard-client.js';
 import { Reply, Request } from '../../../src/parameter-server/rpc/generated/shard.js';
 import { Shard } from '../../../src/parameter-server/shard/shard.js';
@@ -109,7 +110,7 @@ export async function learn(settings, { shards: given, stop, onOutcome, shardTim
 /** Returns each key's weights and count, sorted by key. */
 export async function keysOf(cluster, name?) {
   const keys = [];
-  const { blocks, spec } = cluster.model(name);
+  const { blocks, spec } = modelOnShards(cluster, name);
   const words = entryWords(spec);
   const places = [...entryWeights(spec)];
   for await (const block of blocks) {

@@ -2,11 +2,11 @@ import type { Log } from '../../../base/log.js';
 import { type Flags, print } from '../../../base/process.js';
 import { checkTextOutput } from '../../../base/storage/outputs.js';
 import { externalLabelsOf } from '../../../learning/inference/external-labels.js';
+import { readModel } from '../../../learning/model-file.js';
 import type { FileSet } from '../../../records/stream/file-set.js';
 import { overriding } from '../../../records/stream/overriding.js';
 import type { Piece } from '../../../records/stream/source.js';
 import { Rejections } from '../../../training/input/rejections/rejections.js';
-import { readModel } from '../../../learning/model-file.js';
 import { allExtensions } from '../../../training/interfaces/extension.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
 import type { ModelOnFiles, PrintedEvaluation } from '../../../training/scoring/model-on-files.js';
@@ -19,7 +19,10 @@ import { loadScoringConfig, openModelOnFiles } from '../open-model-on-files.js';
 import { printReport } from '../output.js';
 
 /** Returns the files as examples whose labels come from their outcomes. */
-function joinedFiles({ model, files, readJoined, config, decoders, supplier, log }: ModelOnFiles, path: string): FileSet {
+function joinedFiles(
+  { model, files, readJoined, config, decoders, supplier, log }: ModelOnFiles,
+  path: string,
+): FileSet {
   externalLabelsOf(config)?.checkSpec(model.spec, path);
   const rejections = new Rejections(log);
   return overriding(files, {

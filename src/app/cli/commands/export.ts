@@ -8,6 +8,7 @@ import { checkOutput } from '../../../base/storage/outputs.js';
 import { type KeyCounts, writeModel } from '../../../learning/model-file.js';
 import { RemovedModels } from '../../../parameter-server/checkpoints/removed-models.js';
 import { foldersOf, modelOf, readStates, settlingStatusesOf } from '../../../parameter-server/checkpoints/saved.js';
+import { modelOnShards } from '../../../parameter-server/client/model-transfer.js';
 import { isSettling, type SettlingStatuses } from '../../../parameter-server/settling/mark.js';
 import { MIN_INTACT_FRACTION, progressOf } from '../../../parameter-server/shard/rebuild.js';
 import type { RestoredState } from '../../../parameter-server/shard/state.js';
@@ -70,7 +71,7 @@ export default async function exportModel([sources]: [string[]], flags: Flags, l
       await cluster.connect();
       if (!flags.live) assertServed(cluster.rebuildingTo > 0, cluster.statuses[0].holders.length > 0);
       if (!flags.live) warnIfSettling(cluster.statuses, log);
-      return writeModel(out, cluster.model(name, flags.live === true));
+      return writeModel(out, modelOnShards(cluster, name, flags.live === true));
     });
   } else {
     const states = await readStatesOf(name, sources, log);

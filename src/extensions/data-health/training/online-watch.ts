@@ -3,6 +3,7 @@ import { rateLimited } from '../../../base/rate-limited.js';
 import { sleep, within } from '../../../base/waiting.js';
 import type { Model } from '../../../learning/model.js';
 import type { Cluster } from '../../../parameter-server/client/cluster.js';
+import { modelOnShards } from '../../../parameter-server/client/model-transfer.js';
 import type { Decoders } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import type { Batch } from '../../../records/stream/batch.js';
@@ -44,7 +45,7 @@ export class OnlineWatch implements RunningExtension {
   }
 
   learnedModel(): Model | undefined {
-    return this.cluster.settings && this.cluster.model(undefined, true);
+    return this.cluster.settings && modelOnShards(this.cluster, undefined, true);
   }
 
   async beforeLearning(_: ModelSpec, decoders: Decoders): Promise<void> {
