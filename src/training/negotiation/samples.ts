@@ -14,7 +14,8 @@ export const NAMES_IN_ERROR = 30;
 /** A guessed layout under which a larger share of a topic's first records is bad is taken to be wrong. */
 const MAX_BAD_SHARE = 0.9;
 
-type Inspection = Pick<Inference, 'usable' | 'firstRejected' | 'unread'> & { spec?: ModelSpec };
+type Inspection = Pick<Inference, 'usable' | 'firstRejected' | 'unread'> &
+  Partial<Pick<Inference, 'spec' | 'warnings'>>;
 
 export const isAllFiltered = ({ unread }: Inspection, { count }: Records): boolean =>
   count > 0 && unread?.filtered === count;
@@ -55,6 +56,8 @@ export async function firstUsable<Result extends Inspection>(
         if (mayReadPastBadRecords || (result.usable > 0 && !isAccidentalTable(result, records, config))) return result;
         if (isAllFiltered(result, records) && !sample.isLast) {
           const waiting = 'The filter has dropped every record so far.';
+          const cause = result.warnings?.find((warning) => warning.startsWith('input.filter'));
+          if (cause && lastReason !== waiting) log.warn(cause);
           if (onUnusable) onUnusable(waiting);
           else if (lastReason !== waiting) log.info(`${waiting} Waiting for more records.`);
           lastReason = waiting;

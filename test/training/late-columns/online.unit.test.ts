@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { Cluster } from '../../../src/parameter-server/client/cluster.js';
+import { modelOnShards } from '../../../src/parameter-server/client/model-transfer.js';
 import { ShardClient } from '../../../src/parameter-server/client/shard-client.js';
 import { Predictors } from '../../../src/serving/predictors.js';
 import { scratch } from '../../support/cli.js';
@@ -21,7 +22,7 @@ async function pipeline(shardCount = 1) {
     async model(name?) {
       const cluster = new Cluster(shards.map((shard, index) => new ShardClient(linkTo(shard), String(index))));
       await cluster.connect();
-      const model = cluster.model(name);
+      const model = modelOnShards(cluster, name);
       const predictor = await new Predictors().load(model);
       const predict = async (record) => {
         const bytes = Buffer.from(JSON.stringify(record));

@@ -11,6 +11,7 @@ import { readModel, writeModel } from '../../../../src/learning/model-file.js';
 import { CheckpointFolder, shardFolder } from '../../../../src/parameter-server/checkpoints/folder.js';
 import { modelOf, readStates, reshard } from '../../../../src/parameter-server/checkpoints/saved.js';
 import { Cluster } from '../../../../src/parameter-server/client/cluster.js';
+import { modelOnShards, seedShards } from '../../../../src/parameter-server/client/model-transfer.js';
 import { ShardClient } from '../../../../src/parameter-server/client/shard-client.js';
 import { Shard } from '../../../../src/parameter-server/shard/shard.js';
 import { fixture, scratch } from '../../../support/cli.js';
@@ -225,13 +226,13 @@ describe('a model file', () => {
   test('holds the aggregates of live shards or of checkpoints, and seeds other shards without watermarks', async () => {
     const folder = scratch();
     const { history, cluster } = await openShards(2, folder('state'));
-    await writeModel(folder('plain'), cluster.model());
+    await writeModel(folder('plain'), modelOnShards(cluster));
     expect((await readModel(folder('plain'))).sections).toBeUndefined();
 
     await send(history, ROWS);
     await cluster.checkpoint();
     await cluster.connect();
-    await writeModel(folder('live'), cluster.model());
+    await writeModel(folder('live'), modelOnShards(cluster));
     const states = await readStates([folder('state')], SILENT_LOG, true);
     await writeModel(folder('saved'), modelOf(states));
     expect(readFileSync(folder('saved')).readUInt32LE(8)).toBe(5);
@@ -244,12 +245,12 @@ describe('a model file', () => {
 
     const seeded = await openShards(3);
     await send(seeded.history, EARLY);
-    await seeded.cluster.seed(await readModel(folder('live')));
+    await seedShards(seeded.cluster, await readModel(folder('live')));
     await expectToHold(seeded.history, ROWS);
     await send(seeded.history, EARLY);
     expect(await seeded.history.statistics()).toMatchObject({ added: 600, replayed: 0, clock: ROWS.at(-1).time });
     // A second trainer's seed comes too late to replace anything.
-    await seeded.cluster.seed(await readModel(folder('live')));
+    await seedShards(seeded.cluster, await readModel(folder('live')));
     expect((await seeded.history.statistics()).added).toBe(600);
   });
 
