@@ -83,9 +83,18 @@ tests:
   - name: requests that keep differing, once for all servers, and not a passing difference or a large distance
     interval: 1m
     input_series:
-      - { series: 'freshet_request_column_differs{pipeline="a",instance="s1",column="price",reason="range"}', values: 1x30 }
-      - { series: 'freshet_request_column_differs{pipeline="a",instance="s2",column="price",reason="range"}', values: 1x30 }
-      - { series: 'freshet_request_column_differs{pipeline="a",instance="s2",column="site",reason="absent"}', values: 1x5 stale }
+      - {
+          series: 'freshet_request_column_differs{pipeline="a",instance="s1",column="price",reason="range"}',
+          values: 1x30,
+        }
+      - {
+          series: 'freshet_request_column_differs{pipeline="a",instance="s2",column="price",reason="range"}',
+          values: 1x30,
+        }
+      - {
+          series: 'freshet_request_column_differs{pipeline="a",instance="s2",column="site",reason="absent"}',
+          values: 1x5 stale,
+        }
       - { series: 'freshet_request_column_distance{pipeline="a",instance="s1",column="item"}', values: 0.9x30 }
       - series: 'freshet_problem{pipeline="a",instance="s1",code="requests_differ",severity="warning",remedy="Mend it."}'
         values: 1x30
