@@ -28,11 +28,21 @@ async function listen(server, address) {
 /** Forwards TCP to `target`, each way at `bytesPerSecond` at most. */
 export async function tcpProxy(target, { address = '127.0.0.1:0', bytesPerSecond = Infinity } = {}) {
   const flows = [];
+  const targets = new Set();
   let swallowsNew = false;
+  let isHeld = false;
   async function forward(from, to, direction) {
     const flow = { direction, isCut: swallowsNew };
     flows.push(flow);
+    try {
+      await pass(from, to, flow);
+    } finally {
+      if (!flow.isCut) to.end();
+    }
+  }
+  async function pass(from, to, flow) {
     for await (const bytes of from) {
+      while (isHeld) await sleep(20);
       const step = Math.min(bytes.length, Math.ceil(bytesPerSecond / 10));
       for (let at = 0; at < bytes.length && !flow.isCut; at += step) {
         const part = bytes.subarray(at, at + step);
@@ -40,15 +50,30 @@ export async function tcpProxy(target, { address = '127.0.0.1:0', bytesPerSecond
         if (bytesPerSecond < Infinity) await sleep((1000 * part.length) / bytesPerSecond);
       }
     }
-    if (!flow.isCut) to.end();
   }
   const server = createServer({ noDelay: true }, (caller) => {
     const shard = connect({ ...splitAddress(target), noDelay: true }).on('error', ignore);
+    targets.add(shard.on('close', () => targets.delete(shard)));
     forward(caller, shard, 'up').catch(ignore);
     forward(shard, caller, 'down').catch(ignore);
   });
+  const listener = await listen(server, address);
   return {
-    ...(await listen(server, address)),
+    ...listener,
+    /** Holds every byte from now until `release`. */
+    hold() {
+      isHeld = true;
+    },
+    release() {
+      isHeld = false;
+    },
+    throttle(limit) {
+      bytesPerSecond = limit;
+    },
+    /** Closes the open connections at both ends. */
+    reset() {
+      for (const socket of [...listener.sockets, ...targets]) socket.destroy();
+    },
     /** The connections that are open stay so, and never pass a byte in these directions again. */
     cut(directions = ['up', 'down']) {
       for (const flow of flows) flow.isCut ||= directions.includes(flow.direction);

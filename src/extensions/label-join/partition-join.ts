@@ -91,8 +91,10 @@ export class PartitionJoin {
     return this.storedCommits.length > 0;
   }
 
-  get isReplayingNext(): boolean {
-    return this.replay !== undefined;
+  /** The stored commit that holds the next example, if there is one. */
+  get replay(): JoinCommit | undefined {
+    const [next] = this.storedCommits;
+    return next?.start <= this.position ? next : undefined;
   }
 
   get nextOffset(): number {
@@ -217,11 +219,6 @@ export class PartitionJoin {
     this.lastLabelledTime = time;
     if (!this.isFinal) return this.matcher.peek(high, low, time, this.window.wait, commit);
     return this.matcher.label(high, low, time, commit);
-  }
-
-  private get replay(): JoinCommit | undefined {
-    const [next] = this.storedCommits;
-    return next?.start <= this.position ? next : undefined;
   }
 
   /** Returns the byte position of the first row before offset `end` whose window is still open. */

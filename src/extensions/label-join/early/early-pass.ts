@@ -60,7 +60,8 @@ export class EarlyPass {
 
   /** Whether the complete join's next examples were learned early, but are not yet on every shard. */
   get blocksFollowUps(): boolean {
-    const { nextOffset } = this.complete;
+    const { nextOffset, replay } = this.complete;
+    if (replay && !replay.isFollowUp) return false;
     return nextOffset < this.learnedUntil && nextOffset >= this.applied;
   }
 
@@ -70,7 +71,7 @@ export class EarlyPass {
    */
   admitComplete(commit: JoinCommit): JoinCommit | undefined {
     const isFollowUp = commit.start < this.learnedUntil;
-    if (this.complete.isReplayingNext) return commit.isFollowUp && commit.end > this.applied ? undefined : commit;
+    if (this.complete.replay) return commit.isFollowUp && commit.end > this.applied ? undefined : commit;
     if (!isFollowUp) return { ...commit, isFollowUp };
     const end = Math.min(commit.end, this.learnedUntil, this.applied);
     return end > commit.start ? { ...commit, end, isFollowUp } : undefined;
@@ -83,12 +84,13 @@ export class EarlyPass {
   }
 
   /**
-   * Whether this pass may release more. A stored commit is always replayed. A new one is made only while the complete
+   * Whether this pass may release more. A stored commit is replayed in its turn. A new one is made only while the complete
    * join waits, since complete labels are better, and the early share is then as current as it can be.
    */
   isEnabled(progress: OutcomeProgress, isShareKnown: boolean): boolean {
     const { complete } = this;
-    if (this.nextStored()) return true;
+    const stored = this.nextStored();
+    if (stored) return !this.wouldOvertake(stored);
     // A seek under settings without `learnAfter` leaves early positions behind, which cannot be released again.
     const isAhead = this.emitted > Math.max(complete.nextOffset, this.learnedUntil);
     if (!isShareKnown || isAhead || complete.isReplaying || complete.undatedGaps > 0) return false;
@@ -122,6 +124,17 @@ export class EarlyPass {
     const piece = { ...rows, start: position(start), end: position(end) };
     if (emitted >= start) return [piece];
     return [{ ...rows, spans: new Spans(), start: position(emitted), end: piece.start }, piece];
+  }
+
+  /**
+   * Whether the complete join has still to replay examples that this commit jumped over. They must go first, as they did
+   * the first time, or this commit's examples would miss them in their history.
+   */
+  private wouldOvertake({ start }: JoinCommit): boolean {
+    const { nextOffset, replay } = this.complete;
+    // Follow-ups whose early commits are no longer kept wait for this pass to jump over them.
+    if (!replay || (replay.isFollowUp && replay.end > this.emitted)) return false;
+    return Math.max(this.emitted, nextOffset) < start;
   }
 
   private nextStored(): JoinCommit | undefined {

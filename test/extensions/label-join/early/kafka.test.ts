@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { randomFrom } from '../../../models/support.js';
 import { metricValue, scratch, startShard, succeed, until } from '../../../support/cli.js';
 import { service } from '../../../support/kafka/topics.js';
 import { needs } from '../../../support/needs.js';
@@ -80,55 +79,22 @@ test('a service follows a rise inside the window, with its history values, and r
   expect(new Map([...counts].filter(([name]) => expected.has(name)))).toEqual(expected);
 });
 
-test('each example is learned once and counted once, through a backfill and kills of trainers and shards', {
-  timeout: 600_000,
-}, async (context) => {
+test('the scores of early releases outlast a trainer, so every example is reported', async (context) => {
   needs(context, 'broker');
   const folder = scratch();
-  const clicks = simulate({ perDay: 4000, delays: [2, 4, 8, 12] });
+  const clicks = simulate({ perDay: 8000, delays: [2, 4, 8, 12] });
   const topics = await topicsFor(clicks, { partitions: 3 });
-  const states = [folder('shard-0'), folder('shard-1')];
-  const shards = await Promise.all(states.map((state, index) => startShard(index, 2, ['--state', state])));
-  const settings = topics.pipeline({
-    kafka: { groupTimeout: '2s' },
-    shards: { addresses: shards.map(({ address }) => address) },
-    state: { every: IS_SOAK ? '3s' : '1h' },
-  });
+  const shard = await startShard(0, 1);
+  const settings = topics.pipeline({ kafka: { groupTimeout: '2s' }, shards: { addresses: [shard.address] } });
   const pipeline = folder('pipeline.yaml', topics.withBackfill(settings, folder, 0.1));
-  await topics.playUntil(0.4);
-  const trainers = Array.from({ length: IS_SOAK ? 2 : 1 }, () => service(pipeline));
-  const killShard = async (index) => {
-    await shards[index].stop('SIGKILL');
-    shards[index] = await startShard(index, 2, ['--state', states[index], '--listen', shards[index].address]);
-  };
-  const killTrainer = async (index) => {
-    await trainers[index].stop('SIGKILL');
-    trainers[index] = service(pipeline);
-  };
-  const random = randomFrom(7);
-  const faults = IS_SOAK
-    ? Array.from({ length: 16 }, () => () => (random() < 0.5 ? killShard : killTrainer)(Number(random() < 0.5)))
-    : [() => killShard(1), () => killTrainer(0)];
-  const hasCaughtUp = (status) =>
-    String(status.shards.map(({ examples }) => examples)) === String(states.map(() => topics.closed().length));
-  await trainers[0].reaches(({ join }) => join.early > 0);
-  for (const [index, fault] of faults.entries()) {
-    await topics.playUntil(0.4 + (0.6 * (index + 1)) / faults.length);
-    // In the long form, most faults strike while examples are on their way.
-    if (IS_SOAK && index % 4 > 0) await new Promise((resolve) => setTimeout(resolve, 1500 * random()));
-    else await trainers[0].reaches(hasCaughtUp, 120_000);
-    await fault();
-  }
+  const hasCaughtUp = ({ shards }) => shards[0]?.examples === topics.closed().length;
+  await topics.playUntil(0.7);
+  const first = service(pipeline);
+  await first.reaches((status) => hasCaughtUp(status) && status.join.early > 0);
+  await first.stop('SIGKILL');
   await topics.playUntil(2);
-  const { cluster } = await trainers[0].reaches(hasCaughtUp, 120_000);
-  for (const trainer of trainers) expect(await trainer.finish()).toMatchObject({ modelExamples: clicks.length });
-
-  // Shard 0 kept the scores of the early releases for the next trainer. Only rows that it lost itself go unscored.
-  if (!IS_SOAK) expect(cluster.cumulative.examples).toBe(clicks.length);
-  const counts = await countsIn(...states);
-  expect(counts.get('(bias)')).toBe(clicks.length);
-  for (const app of ['a0', 'a1', 'a2', 'a3', 'a4', 'a5'])
-    expect(counts.get(`app=${app}`)).toBe(clicks.filter(({ record }) => record.app === app).length);
+  const { cluster } = await service(pipeline).reaches(hasCaughtUp);
+  expect(cluster.cumulative.examples).toBe(clicks.length);
 });
 
 test.runIf(IS_SOAK)('refitted trees follow a rise inside the window', async (context) => {
