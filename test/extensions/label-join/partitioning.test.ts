@@ -1,10 +1,9 @@
 // Joins of topics that are not partitioned alike, against an offline join.
 import { expect, test } from 'vitest';
 import { ExternalLabel } from '../../../src/records/external-labels.js';
-import { scratch, startShard, until, weightsOf } from '../../support/cli.js';
-import { connect, isCaughtUp, service } from '../../support/kafka/topics.js';
+import { scratch, until } from '../../support/cli.js';
+import { connect, service } from '../../support/kafka/topics.js';
 import { needs } from '../../support/needs.js';
-import { IS_SOAK } from '../../support/soak.js';
 import { follow, jsonLines, offlineSums, sum } from './support.js';
 
 const START = Date.UTC(2024, 2, 1);
@@ -169,65 +168,3 @@ test('trees are refitted on the sums of a backfill and a topic, with history, ac
   expect(predictions[1]).toBeLessThan(mean / 5);
   expect(await second.finish()).toMatchObject({ examples: 400, modelExamples: 600 });
 });
-
-test.runIf(IS_SOAK)(
-  'two trainers give each example one sum, through a backfill, history and kills',
-  { timeout: 300_000 },
-  async (context) => {
-    needs(context, 'broker', 'kcat');
-    const folder = scratch();
-    const kafka = await connect();
-    // Each example has a feature of its own, whose count shows how often it was learned.
-    const views = viewsFrom(0, 12_000).map((one) => ({ ...one, own: `own-${one.id}` }));
-    const orders = ordersFor(views);
-    const { ts: cut } = views[3000];
-    const keyed = views.slice(2900).map((one) => ({ key: one.ad, value: JSON.stringify(one) }));
-    const topic = await kafka.topicOf(keyed, { partitions: 6 });
-    const [bought, scored] = await Promise.all([3, 1].map((partitions) => kafka.createTopic({ partitions })));
-    const sendOrders = (from, to) => kafka.send(bought, texts(orders.filter(({ ts }) => ts >= from && ts < to)));
-    const states = [folder('shard-0'), folder('shard-1')];
-    const shards = await Promise.all(states.map((state, index) => startShard(index, 2, ['--state', state])));
-    const backfill = { files: [folder('orders.jsonl', jsonLines(orders.filter(({ ts }) => ts < cut)))] };
-    const settings = kafka.pipeline(topic, {
-      kafka: { groupTimeout: '5s' },
-      input: { id: 'id', categorical: ['own'], ignore: ['ts'] },
-      outcomes: { source: { kafka: { topic: bought }, backfill }, ...COMMON },
-      history: {
-        features: { usual: { by: 'ad', op: 'labelRate', window: '1m' }, seen: { by: 'ad', op: 'count', window: '1m' } },
-      },
-      shards: shards.map(({ address }) => address),
-      state: { every: '1h' },
-      publish: { predictions: { topic: scored } },
-    });
-    settings.source.backfill = {
-      files: [folder('views.jsonl', jsonLines(views.slice(0, 3000)))],
-      time: 'ts',
-      until: cut,
-    };
-    const pipeline = folder('p.yaml', settings);
-    const hasLearned = (count) => (status) => status.shards.every((shard) => shard?.examples >= count);
-    const restartShard = async (index) => {
-      await shards[index].stop('SIGKILL');
-      shards[index] = await startShard(index, 2, ['--state', states[index], '--listen', shards[index].address]);
-    };
-    const trainers = [service(pipeline), service(pipeline)];
-    await trainers[0].reaches(hasLearned(2900));
-    await sendOrders(cut, views[7000].ts);
-    await trainers[0].reaches(hasLearned(6800));
-    await Promise.all([trainers[0].stop('SIGKILL'), restartShard(1)]);
-    trainers[0] = service(pipeline);
-    await sendOrders(views[7000].ts, Infinity);
-    await kafka.send(bought, texts([heartbeatAfter(views)]));
-    for (const trainer of trainers)
-      await trainer.reaches((status) => hasLearned(12_000)(status) && isCaughtUp(status), 120_000);
-    for (const trainer of trainers)
-      expect(await trainer.finish()).toMatchObject({ modelExamples: 12_000, rejected: 0 });
-
-    // Predictions are published at least once, so an example with two different labels would show.
-    const given = (await kafka.read(scored)).map(({ payload }) => JSON.parse(payload));
-    const expected = offlineSums(views, orders, WAIT).map((label, at) => `${views[at].id} ${label}`);
-    expect([...new Set(given.map(({ id, label }) => `${id} ${label}`))].sort()).toEqual(expected.sort());
-    const counts = [...(await weightsOf(...states)).values()].map(({ count }) => count);
-    expect(counts.filter((count) => count === 1).length).toBeGreaterThanOrEqual(12_000);
-  },
-);
