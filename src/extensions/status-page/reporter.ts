@@ -13,13 +13,20 @@ import { supports } from '../../records/model-input.js';
 import type { Loss, ModelSpec } from '../../records/spec.js';
 import { IDLE_AFTER_MS } from '../../serving/health-monitor.js';
 import type { TransportContext } from '../../serving/transport.js';
-import type { DisplayedModelType } from '../../training/monitoring/panel.js';
+import type { DisplayedModelType, PanelCard } from '../../training/monitoring/panel.js';
 import { describeSolver } from '../../training/monitoring/solver-figures.js';
 import { clusterBreakdown, type PipelineView } from '../../training/monitoring/view.js';
 import { watchedColumns } from '../../training/workers/data-profile.js';
 import { History } from './history.js';
 import { type RankedModel, Ranking } from './ranking.js';
 import type { ChartPoint, ModelReport, PageReport, ShardReport, TrainerReport } from './report.js';
+
+declare module '../../serving/request-watches.js' {
+  interface RequestWatch {
+    /** Returns a table that the page shows among the others. */
+    card?(): PanelCard | undefined;
+  }
+}
 
 /** Figures from fewer examples are noise, which would distort the scale of a chart. */
 const MIN_EXAMPLES_CHARTED = 100;

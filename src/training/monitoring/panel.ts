@@ -42,13 +42,6 @@ export interface Panel {
   card?: PanelCard;
 }
 
-declare module '../../serving/request-watches.js' {
-  interface RequestWatch {
-    /** Returns a table that the page shows among the others. */
-    card?(): PanelCard | undefined;
-  }
-}
-
 /** The hook of a model type that the status page calls. */
 export interface DisplayedModelType extends Component {
   readonly kind: 'model';

@@ -2,7 +2,6 @@ import { expect, test } from 'vitest';
 import { metricValue, scratch, startShard, succeed, until } from '../../../support/cli.js';
 import { service } from '../../../support/kafka/topics.js';
 import { needs } from '../../../support/needs.js';
-import { IS_SOAK } from '../../../support/soak.js';
 import { between, calibrationOf, convertsWithin, DAY, excessLossOf, simulateClicks } from './delays.js';
 import { positivesIn, servedBy, topicsFor, WINDOW } from './topics.js';
 
