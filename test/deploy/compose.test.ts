@@ -14,6 +14,15 @@ const resolve = (envFile) =>
     program: 'docker-compose',
   }).exited;
 
+async function simulatedClicks(count) {
+  const file = scratch()('clicks.jsonl');
+  await succeed(['produce', '--simulate', '--examples', count, '--format', 'json', '--out', file]);
+  return readFileSync(file, 'utf8')
+    .trimEnd()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+}
+
 /** The services as Compose itself resolves them, with the secrets that the documented command makes. */
 async function resolvedServices() {
   const folder = scratch();
@@ -157,18 +166,20 @@ test('the stack’s commands learn and serve, fill every panel, and raise an ale
 
   const api = `${addressOf('server')}:${services.server.ports[0].target}`;
   const { instances } = JSON.parse(/-d '(.*)'/.exec(snippet('deploy.md', 'Compose', 'sh'))[1]);
-  const ask = () => predict(api, instances, services.server.environment.FRESHET_API_TOKEN);
-  await whileRunning(processes, 'a prediction', async () => (await ask()).ok);
+  const ask = (records) => predict(api, records, services.server.environment.FRESHET_API_TOKEN);
+  await whileRunning(processes, 'a prediction', async () => (await ask(instances)).ok);
   expect((await predict(api, instances)).status).toBe(401);
   for (const one of [...shards, server, ...trainers]) await whileRunning(processes, 'health', one.isHealthy);
 
+  // The panels of data health need requests that have values.
+  const clicks = await simulatedClicks(100);
   let empty = dashboardQueries('clicks');
   expect(empty.length).toBeGreaterThan(30);
   await whileRunning(
     processes,
     () => `data for:\n${empty.join('\n')}`,
     async () => {
-      await ask();
+      await ask(clicks);
       while (empty.length > 0 && (await query(empty[0])).some(({ value }) => Number.isFinite(value)))
         empty = empty.slice(1);
       return empty.length === 0;

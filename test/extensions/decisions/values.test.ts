@@ -6,7 +6,6 @@ import { randomFrom } from '../../models/support.js';
 import { scratch, startShard, succeed, until } from '../../support/cli.js';
 import { connect, service } from '../../support/kafka/topics.js';
 import { needs } from '../../support/needs.js';
-import { IS_SOAK } from '../../support/soak.js';
 import { jsonLines, sum } from '../label-join/support.js';
 
 const START = Date.UTC(2024, 2, 1);
@@ -62,7 +61,7 @@ const trees = () => ({
   settings: { model: { type: 'gbdt', rounds: 20, depth: 2 }, refit: { every: '1s' }, state: { dir: 'state' } },
 });
 
-test.runIf(IS_SOAK).for([
+test.for([
   ['two trainers', twoTrainers],
   ['trees', trees],
 ])('from a cold start, %s learn early from their own log, with history values', async ([, setUp], context) => {

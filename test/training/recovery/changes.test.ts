@@ -166,7 +166,7 @@ test('resharding goes back to checkpoints that agree in rows and optimiser', asy
   const { stderr } = await freshet(['reshard', folder('state'), '--shards', 1, '--out', folder('one')]);
   expect(stderr).toMatch(/not aligned, so older ones are used/);
   expect(await weightsOf(folder('one'))).toEqual(weights);
-  rmSync(checkpointsIn(folder('state/shard-0'))[1]);
+  for (const older of checkpointsIn(folder('state/shard-0')).slice(1)) rmSync(older);
   await expectRefusal(
     ['reshard', folder('state'), '--shards', 1, '--out', folder('none')],
     1,

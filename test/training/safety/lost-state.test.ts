@@ -36,7 +36,7 @@ test('the README’s pipeline comes through a restart without its state, with no
   remove(folder('state'));
   await produce(10);
   const trainer = service(pipeline, [...SLOWLY, '--set', 'publish.every=20ms']);
-  const asking = keepAsking(trainer, { f1: '41a847cc', f2: '1015bec2' });
+  const asking = keepAsking(trainer, { f1: '41a847cc', f2: '1015bec2', f3: '70f17855', f4: 'f7ef6c74' });
   const published = new Set();
   await until('the rebuilt model to be published', async () => {
     published.add(await examplesIn(folder('models/clicks.model')));
