@@ -22,6 +22,8 @@ export interface KernelFunctions {
   takeUnclassified(): number;
   scanRecord(from: number, to: number, size: number, limit: number): number;
   encodeCells(first: number, row: number, size: number, limit: number): number;
+  useCellsOfHost(count: number): void;
+  reportValues(first: number, stopped: number): number;
   rememberCell(row: number, first: number, end: number): void;
   scanRows(
     first: number,
@@ -50,6 +52,9 @@ type Region =
   | 'results'
   | 'keywordLengths'
   | 'characters'
+  | 'cells'
+  | 'reports'
+  | 'rewritten'
   | 'respelled'
   | 'powersOfTen'
   | 'plans'

@@ -128,6 +128,7 @@ const FORMATS = {
   libsvm: { layout: { format: 'libsvm' }, write: writeLibsvm, columns: SPARSE_COLUMNS },
   libffm: { layout: { format: 'libffm' }, write: writeLibsvm, columns: SPARSE_COLUMNS },
 };
+const COPIES = Object.fromEntries(COLUMNS.map(({ name }, at) => [`copy${at}`, `column("${name}")`]));
 const MODELS = {
   'encoding 1': { encoding: 1 },
   'encoding 2 with raw numbers': { encoding: 2, type: 'gbdt', loss: 'poisson' },
@@ -143,18 +144,29 @@ const MODELS = {
       ignore: ['c3'],
     },
   },
+  'a computed copy of each column': { input: { derive: COPIES, crosses: [['copy1', 'c6']] }, copies: COLUMNS },
+  'computed copies and its own missing values': {
+    type: 'gbdt',
+    input: { derive: COPIES, missing: ['1000', '0.5'] },
+    copies: COLUMNS.toReversed(),
+  },
   'raw numbers, when predicting': { type: 'gbdt', purpose: 'predict' },
   'tight limits': { loss: 'softmax', input: { limits: { features: 7, depth: 3, recordBytes: 150 } } },
 };
 
-test.each(Object.keys(FORMATS).flatMap((format) => Object.keys(MODELS).map((model) => [format, model])))(
+/** Sparse text has no columns for expressions to read. */
+const modelsFor = (format) =>
+  Object.keys(MODELS).filter((model) => !MODELS[model].copies || FORMATS[format].columns !== SPARSE_COLUMNS);
+
+test.each(Object.keys(FORMATS).flatMap((format) => modelsFor(format).map((model) => [format, model])))(
   'the kernel gives the rows and rejections of the reader alone, for %s and %s',
   (format, model) => {
     const { layout, write, columns } = FORMATS[format];
-    const { input, purpose, ...fields } = MODELS[model];
+    const { input, purpose, copies = [], ...fields } = MODELS[model];
+    const computed = copies.map((column, at) => ({ ...column, name: `copy${at}` }));
     const named = format.endsWith('m') || format === 'vw' ? {} : { weight: 'weight', id: 'id' };
     const { compare, counts } = twoParsers(
-      specOf(layout, { columns, input: { ...named, ...input }, ...fields }),
+      specOf(layout, { columns: [...columns, ...computed], input: { ...named, ...input }, ...fields }),
       purpose,
     );
     const draw = drawing(format.length + 100 * model.length);
@@ -171,6 +183,15 @@ test('expressions see the same values, lists and objects', () => {
   const draw = drawing(5);
   for (let batch = 0; batch < BATCHES; batch++) compare(Array.from({ length: 40 }, () => draw.damage(write(draw))));
   expect(counts.leftRecords).toBeLessThan(0.8 * counts.records);
+});
+
+test('the kernel takes the usual values that expressions read and compute', () => {
+  const columns = [COLUMNS[0], COLUMNS[6], { ...COLUMNS[10], name: 'half' }, { kind: 'category', name: 'isBig' }];
+  const input = { derive: { half: 'c6 / 2.0', isBig: 'c6 > 50 && c0 != "x"' } };
+  const { compare, counts } = twoParsers(specOf({ format: 'json' }, { columns, input }));
+  compare(Array.from({ length: 100 }, (_, row) => JSON.stringify({ label: row % 2, c0: `v${row}`, c6: row })));
+  // The first record introduces the keys. Each label and each boolean is left to the reader once.
+  expect(counts).toEqual({ records: 100, leftRecords: 1, leftValues: 4 });
 });
 
 test('a numeric label is the double that JavaScript reads', () => {

@@ -39,27 +39,40 @@ export class EventTimeReading {
   constructor(private readonly context: EventTimeReadingContext) {}
 
   async *pieces(reading: ReadOptions): AsyncIterable<Piece> {
-    const { source, pacer, enrich } = this.context;
+    const { source, pacer } = this.context;
     const [stopping, unlink] = linkedAbort(reading.signal);
     const { signal } = stopping;
     signal.addEventListener('abort', () => this.changes.notify());
     const queueing = this.queuePieces({ ...reading, signal });
     // The records of a pipe or of an embedding program cannot be read again, so a stop must not drop them.
     const mustDrain = source.isLive && !source.partitionsWithBacklog;
+    const goesOn = (): boolean => !this.failure && (mustDrain || !signal.aborted);
+    let next = this.nextPieces(signal, goesOn);
     try {
-      while (!this.failure && (mustDrain || !signal.aborted)) {
-        const merged = await this.nextRecords(signal);
-        if (merged) yield* await enrich(merged);
-        else if (this.hasSourceEnded && this.merge.isEmpty) break;
+      for (let pieces = await next; pieces; pieces = await next) {
+        // The shards look up the next records while these are passed on.
+        next = this.nextPieces(signal, goesOn);
+        next.catch(() => {});
+        yield* pieces;
       }
     } finally {
       stopping.abort();
       unlink();
-      await queueing;
+      await Promise.allSettled([queueing, next]);
       // The report expires by itself if the shard cannot be reached.
       await pacer?.withdraw().catch(() => {});
     }
     if (this.failure) throw this.failure.error;
+  }
+
+  /** Returns the next records with their history values, or undefined at the end. */
+  private async nextPieces(signal: AbortSignal, goesOn: () => boolean): Promise<Iterable<Piece> | undefined> {
+    while (goesOn()) {
+      const merged = await this.nextRecords(signal);
+      if (merged) return this.context.enrich(merged);
+      if (this.hasSourceEnded && this.merge.isEmpty) break;
+    }
+    return undefined;
   }
 
   private async queuePieces(reading: ReadOptions): Promise<void> {

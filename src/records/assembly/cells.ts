@@ -24,6 +24,11 @@ export function clearCells(): void {
   rewrittenEnd = rewritten;
 }
 
+/** Takes the cells that the host has written, in place of a scanner's. */
+export function useCellsOfHost(count: usize): void {
+  cellsEnd = cells + count * offsetof<Cell>();
+}
+
 function writeCell(node: Node, start: usize, length: i32, origin: usize): usize {
   const cell = changetype<Cell>(cellsEnd);
   cell.node = node;

@@ -33,7 +33,9 @@ export const powersOfTen: usize = memoEntries + 128 * MEMO_ENTRIES + GAP;
 export const plans: usize = powersOfTen + (16 << 10) + GAP;
 export const marks: usize = plans + (8 << 20) + GAP;
 export const cells: usize = marks + 4 * (MAX_SCANNED_BYTES + 128) + GAP;
-export const rewritten: usize = cells + 16 * MAX_SCANNED_BYTES + GAP;
+export const reports: usize = cells + 16 * MAX_SCANNED_BYTES + GAP;
+// A report has 24 bytes, and a value with its delimiter has at least two.
+export const rewritten: usize = reports + 12 * MAX_SCANNED_BYTES + GAP;
 export const respelled: usize = rewritten + MAX_SCANNED_BYTES + GAP;
 export const triples: usize = respelled + MAX_SCANNED_BYTES + GAP;
 export const termLists: usize = triples + 1024 + GAP;

@@ -1,6 +1,7 @@
 // The initial memory is in pages of 64 KiB, and reaches `end` in memory.ts.
-// asc: --initialMemory 8800
+// asc: --initialMemory 8992
 
+export { useCellsOfHost } from './cells';
 export { addCrosses, addRun, clearRuns } from './crosses';
 export { encodeCells, rememberCell } from './encode';
 export { indexKeys, sortKeys } from './key-index';
@@ -8,6 +9,7 @@ export {
   actives,
   baselines,
   buckets,
+  cells,
   characters,
   crossMembers,
   distinct,
@@ -34,8 +36,10 @@ export {
   recordEnds,
   recordStarts,
   records,
+  reports,
   respelled,
   results,
+  rewritten,
   scales,
   scores,
   shares,
@@ -55,5 +59,6 @@ export {
 } from './memory';
 export { addFlags, addNode, describeNode, linkNode, linkPositions } from './nodes';
 export { isNormalText, scanRecord, scanRows, startFormat } from './records';
+export { reportValues } from './reports';
 export { takeUnclassified } from './unicode';
 export { scanLoneFeatures } from './vw';

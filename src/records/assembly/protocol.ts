@@ -37,6 +37,8 @@ export const REPORTS_LISTS = 1 << 10;
 export const REPORTS_OBJECTS = 1 << 11;
 /** A record that opens with this key may be an envelope, which only the host can open. */
 export const MAY_OPEN_ENVELOPE = 1 << 12;
+/** The host wants to see the values that the kernel has encoded, because expressions read them. */
+export const REPORTS_VALUES = 1 << 13;
 
 /** A cell with one of these in place of its length has no text, and goes to the host. */
 export const UNREAD_VALUE = -1;

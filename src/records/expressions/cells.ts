@@ -41,10 +41,11 @@ export class CellValues {
     this.hasDigitsAsDates = type.kind === 'time' && type.inferred?.timeDigits !== 'epoch';
   }
 
-  read(bytes: Bytes, start: number, end: number): Value {
+  /** `parsed` is the cell as a number, if the caller knows that already. */
+  read(bytes: Bytes, start: number, end: number, parsed = Number.NaN): Value {
     if (this.missing.at(bytes, start, end)) return null;
     if (this.mayHoldNumbers && !this.hasDigitsAsDates) {
-      const number = parseNumber(bytes, start, end);
+      const number = Number.isNaN(parsed) ? parseNumber(bytes, start, end) : parsed;
       if (Math.abs(number) <= Number.MAX_SAFE_INTEGER && !mayBeCode(bytes.data, start, end)) return number;
     }
     if (end - start > SHORT_TEXT) return this.fromText(bytes.text(start, end));
@@ -126,21 +127,25 @@ export function cellText(value: Present, setting: string): string {
 }
 
 /** Spells a whole number from 0 up to 2³², and returns its length. */
-export function writeDigits({ bytes: { data } }: Scratch, number: number): number {
+export function writeDigits(data: Uint8Array, start: number, number: number): number {
   let length = 1;
   for (let power = 10; power <= number; power *= 10) length++;
-  for (let at = length - 1, rest = number >>> 0; at >= 0; at--, rest = (rest / 10) >>> 0) data[at] = 48 + (rest % 10);
+  for (let at = start + length - 1, rest = number >>> 0; at >= start; at--, rest = (rest / 10) >>> 0)
+    data[at] = 48 + (rest % 10);
   return length;
+}
+
+/** Returns false if the text is not ASCII. For short text, this is faster than a call into Node. */
+export function writeAscii(data: Uint8Array, start: number, text: string): boolean {
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code > 127) return false;
+    data[start + at] = code;
+  }
+  return true;
 }
 
 /** Like `scratch.write`, but faster for short ASCII text, which most values are. */
 export function writeCell(scratch: Scratch, text: string): number {
-  if (text.length > SHORT_TEXT) return scratch.write(text);
-  const { data } = scratch.bytes;
-  for (let at = 0; at < text.length; at++) {
-    const code = text.charCodeAt(at);
-    if (code > 127) return scratch.write(text);
-    data[at] = code;
-  }
-  return text.length;
+  return text.length <= SHORT_TEXT && writeAscii(scratch.bytes.data, 0, text) ? text.length : scratch.write(text);
 }

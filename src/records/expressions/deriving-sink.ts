@@ -1,16 +1,15 @@
-import { Bytes, Scratch } from '../../base/bytes.js';
+import { type Bytes, Scratch } from '../../base/bytes.js';
 import { type DecisionEntry, fingerprintOf, loggedValuesFor, parseEntryJson } from '../envelopes/decision-entry.js';
 import { Column } from '../features/columns.js';
 import type { Scanner } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import { Rejection } from '../rejection.js';
 import type { Layout } from '../spec.js';
-import { cellText, writeCell, writeDigits } from './cells.js';
+import { writeCell } from './cells.js';
+import { ComputedCells, Output } from './computed-cells.js';
 import { type Definition, Definitions, type ExpressionSpec, hasExpressions, withoutFilter } from './definitions.js';
-import type { Input } from './inputs.js';
 import { Program, type Slot } from './program.js';
 import { readTrailer } from './supplied.js';
-import type { Value } from './value.js';
 
 /**
  * - `learn`: a record is kept only if the filter is true.
@@ -28,26 +27,17 @@ export interface DerivingOptions {
   waitsForFilter?(name: string): boolean;
 }
 
-const BOOLEANS = new Bytes(Buffer.from('truefalse'));
-
 /** A column whose cells do not simply go to the sink. */
 class TappedColumn extends Column {
-  input: Input | undefined = undefined;
   /** The sink's own column. It is absent if a computed column replaces this one, or while the cells wait. */
   target: Column | undefined = undefined;
   waitsForFilter = false;
 }
 
-interface Output {
-  definition: Definition;
-  column: Column;
-  slot: Slot;
-}
-
 /**
  * Stands between a format's reader and a sink. It keeps the cells that expressions read, applies the filter, and gives
- * the sink each computed column as an ordinary cell. All other columns are the sink's own, so its scanner still takes
- * them.
+ * the sink each computed column as an ordinary cell. The sink's scanner still encodes the record's columns, and
+ * reports the values that expressions read.
  */
 export class DerivingSink implements RecordSink {
   readonly scanner: Scanner | undefined;
@@ -57,7 +47,7 @@ export class DerivingSink implements RecordSink {
   private readonly scratch = new Scratch();
   /** It is compiled by `open`, since a sink may not know its columns earlier. */
   private program!: Program;
-  private outputs: Output[] = [];
+  private outputs!: ComputedCells;
   /** For each column of the trailer. */
   private trailerSlots: (Slot | undefined)[] = [];
   private trailerFingerprints: string[] = [];
@@ -116,10 +106,11 @@ export class DerivingSink implements RecordSink {
     this.program.compute();
     for (const [column, text] of this.waiting) {
       column.target ??= this.sink.column(column.name);
-      this.writeText(column.target, text);
+      const end = writeCell(this.scratch, text);
+      this.sink.cell(column.target, this.scratch.bytes, 0, end);
     }
     if (this.rejection) throw this.rejection;
-    for (const output of this.outputs) this.write(output, output.slot.read());
+    this.outputs.write();
     return true;
   }
 
@@ -130,14 +121,14 @@ export class DerivingSink implements RecordSink {
     if (!input && !isReplaced && !waitsForFilter) return this.sink.column(name);
     const target = isReplaced || waitsForFilter ? undefined : this.sink.column(name);
     // The reader treats the column as it would the sink's own. Scanners leave the cells of a new column to the reader.
-    return Object.assign(new TappedColumn(name, name), target, { input, target, waitsForFilter, isNew: true });
+    const isNew = !target || target.isNew || target.reading.positions !== undefined;
+    return Object.assign(new TappedColumn(name, name), target, { observer: input, target, waitsForFilter, isNew });
   }
 
   cell(column: Column, bytes: Bytes, start: number, end: number): void {
     let target: Column | undefined = column;
     if (column instanceof TappedColumn) {
-      const { input } = column;
-      if (input) input.value = input.cells.read(bytes, start, end);
+      column.observer?.observe(bytes, start, end, Number.NaN);
       if (column.waitsForFilter) this.waiting.push([column, bytes.text(start, end)]);
       target = column.waitsForFilter ? undefined : column.target;
     }
@@ -198,39 +189,10 @@ export class DerivingSink implements RecordSink {
     const columns = used.map(({ definition }) => definition);
     if (!this.program || columns.some((definition) => !this.program.slotOf(definition)))
       this.program = new Program(this.spec, definitions, { filter, columns, expressions, section });
-    this.outputs = used.map(({ definition, column }) => ({
-      definition,
-      column,
-      slot: this.program.slotOf(definition) as Slot,
-    }));
-  }
-
-  /** Spelling and parsing a value can take longer than computing it, so the usual ones skip that where they can. */
-  private write({ column, definition }: Output, value: Value): void {
-    const { sink } = this;
-    if (typeof value === 'number' && sink.fraction && this.isQuantity(column, value)) sink.fraction(column, value);
-    else if (typeof value === 'boolean' && column.role === 'category' && !column.isBaseline)
-      sink.feature(column, BOOLEANS, value ? 0 : 4, value ? 4 : 9, 1);
-    else this.writeCells(column, value, definition.setting);
-  }
-
-  /** A whole number may also be a code, an item of a vector, or one of the user's tokens for a missing value. */
-  private isQuantity({ role, isNew, reading }: Column, value: number): boolean {
-    if (role !== 'number' || isNew) return false;
-    return !Number.isInteger(value) || !(reading.hasCodes || reading.positions || this.spec.declared.missing);
-  }
-
-  private writeCells(column: Column, value: Value, setting: string): void {
-    if (typeof value === 'number' && value >>> 0 === value) {
-      const end = writeDigits(this.scratch, value);
-      this.sink.cell(column, this.scratch.bytes, 0, end);
-    } else if (Array.isArray(value)) for (const item of value) this.writeCells(column, item, setting);
-    else if (value !== null) this.writeText(column, cellText(value, setting));
-  }
-
-  private writeText(column: Column, text: string): void {
-    const end = writeCell(this.scratch, text);
-    this.sink.cell(column, this.scratch.bytes, 0, end);
+    const outputs = used.map(
+      ({ definition, column }) => new Output(column, this.program.slotOf(definition) as Slot, definition.setting),
+    );
+    this.outputs = new ComputedCells(this.sink, outputs, this.spec.declared.missing !== undefined);
   }
 }
 

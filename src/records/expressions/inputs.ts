@@ -1,6 +1,6 @@
 import type { Bytes } from '../../base/bytes.js';
 import { foldName } from '../features/column-names.js';
-import { declaredRole, MAX_CACHED_COLUMNS } from '../features/columns.js';
+import { declaredRole, MAX_CACHED_COLUMNS, type ValueObserver } from '../features/columns.js';
 import { MissingValues } from '../features/missing.js';
 import type { ColumnKind, Declarations, InferredColumn } from '../spec.js';
 import { type CellType, CellValues } from './cells.js';
@@ -11,12 +11,19 @@ import { WHOLE_RECORD } from './syntax.js';
 import { fieldOf, type Value } from './value.js';
 
 /** A raw column that an expression reads. */
-export interface Input {
-  /** The folded name. */
-  name: string;
-  cells: CellValues;
+export class Input implements ValueObserver {
   /** The value in the current record. */
-  value: Value;
+  value: Value = null;
+
+  constructor(
+    /** The folded name. */
+    readonly name: string,
+    private readonly cells: CellValues,
+  ) {}
+
+  observe(bytes: Bytes, start: number, end: number, number: number): void {
+    this.value = this.cells.read(bytes, start, end, number);
+  }
 }
 
 /** An input that lies at `path` within a JSON list or object. An empty path means the list or the object itself. */
@@ -61,7 +68,7 @@ export class Inputs {
   add(name: string): Compiled {
     const type = cellTypeOf(name, this.spec.declared, this.inferred.get(foldName(name)));
     const known = this.named(name);
-    const input = known ?? { name: foldName(name), cells: new CellValues(type, this.missing), value: null };
+    const input = known ?? new Input(foldName(name), new CellValues(type, this.missing));
     if (!known) this.all.push(input);
     this.readsWholeRecord ||= name === WHOLE_RECORD;
     return { run: () => input.value, type: type.kind === 'number' ? 'number' : 'any' };

@@ -1,3 +1,4 @@
+import type { Bytes } from '../../base/bytes.js';
 import type { ColumnKind, Declarations, InferredColumn, Layout, ModelSpec } from '../spec.js';
 import { foldName, matches } from './column-names.js';
 import { hashText, type Key } from './hash.js';
@@ -6,6 +7,11 @@ import { readingOf, ValueReading } from './reading.js';
 
 /** How a column's values are used. `auto` decides for each value, in a column that inference never saw. */
 export type Role = ColumnKind | 'auto' | 'label' | 'weight' | 'id';
+
+export interface ValueObserver {
+  /** `number` is the value as a number, if that is known already, and otherwise NaN. */
+  observe(bytes: Bytes, start: number, end: number, number: number): void;
+}
 
 /** A column of a table, a path in a JSON record, or a namespace of a sparse format. */
 export class Column implements Key {
@@ -29,6 +35,8 @@ export class Column implements Key {
   isLenient = false;
   /** Set if the column holds the scores of `evaluation.baseline`. */
   isBaseline = false;
+  /** It sees the values that the scanner encodes, which never reach the sink. */
+  observer: ValueObserver | undefined = undefined;
 
   constructor(
     readonly name: string,

@@ -132,11 +132,6 @@ export class Encoder implements RecordSink {
     if (this.scanner) this.scanner.hasEncodedValue = true;
   }
 
-  fraction(column: Column, value: number): void {
-    if (column.isBaseline) this.baseline(value);
-    this.values.quantity(column, value);
-  }
-
   feature(namespace: Column, bytes: Bytes, start: number, end: number, value: number): void {
     if (namespace.isBaseline) this.baseline(value);
     if (value === 0) return;

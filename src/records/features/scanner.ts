@@ -1,5 +1,5 @@
 import { Bytes, copyBytes } from '../../base/bytes.js';
-import { MAX_SCANNED_BYTES, NO_FORMAT, NUMERIC_LABEL, VW_FORMAT } from '../assembly/protocol.js';
+import { MAX_SCANNED_BYTES, NO_FORMAT, NUMERIC_LABEL, REPORTS_VALUES, VW_FORMAT } from '../assembly/protocol.js';
 import type { KernelFunctions } from '../kernel.js';
 import { supports } from '../model-input.js';
 import { PlannedReader } from '../schemas/planned-reader.js';
@@ -8,6 +8,7 @@ import { classifyAround } from './characters.js';
 import type { Column } from './columns.js';
 import { MissingValues } from './missing.js';
 import { kernelFlagsOf, kernelRoleOf, lowestLabelOf } from './node-roles.js';
+import { ReportedValues } from './reported-values.js';
 import type { Rows } from './rows.js';
 import { columnAtPosition } from './vectors.js';
 
@@ -50,6 +51,8 @@ export class Scanner {
   root = 0;
   /** The encoder sets this when it has taken a value. The kernel may then remember the result. */
   hasEncodedValue = false;
+  /** It rises whenever the nodes are forgotten. */
+  generation = 0;
   private readonly call: KernelFunctions;
   private readonly characters: Uint8Array;
   /** Holds what a node is made from. The kernel uses this memory only within one call. */
@@ -62,6 +65,9 @@ export class Scanner {
   private valueReaders: (ReadValue | undefined)[] = [];
   /** Keys that are spelled differently may be one vector. */
   private readonly firstPositions = new Map<Column, number>();
+  /** The number of each node. */
+  private readonly owners = new Map<number, number>();
+  private readonly reported: ReportedValues;
   private plannedReader: PlannedReader | undefined;
   private spanCount = 0;
   private count = 0;
@@ -70,7 +76,7 @@ export class Scanner {
   private recordsUntilRetry = 0;
 
   constructor(
-    private readonly rows: Rows,
+    readonly rows: Rows,
     missing: MissingValues,
     private readonly spec: ModelSpec,
     private readonly readsLabels: boolean,
@@ -82,6 +88,7 @@ export class Scanner {
     this.staging = kernel.view(Uint8Array, 'respelled');
     this.recordStarts = kernel.view(Int32Array, 'recordStarts');
     this.recordEnds = kernel.view(Int32Array, 'recordEnds');
+    this.reported = new ReportedValues(kernel);
     this.left = { bytes: this.input, recordStart: 0, recordEnd: 0, start: 0, mark: 0 };
     const masks = kernel.view(Int32Array, 'keywordLengths');
     const byFirstAndLast = ({ lengths, lengthsByEnd }: MissingValues): number[] => [...lengths, ...lengthsByEnd];
@@ -98,6 +105,7 @@ export class Scanner {
   /** Forgets every node. The kernel reads nothing until a reader calls `start`. */
   reset(): void {
     this.format = NO_FORMAT;
+    this.generation++;
   }
 
   /** Starts again with only the root. `readRoot` is needed if the root is to report its object. */
@@ -106,6 +114,9 @@ export class Scanner {
     this.root = this.call.startFormat(format, separator, maxDepth);
     this.valueReaders = [readRoot];
     this.firstPositions.clear();
+    this.owners.clear();
+    this.reported.clear();
+    this.generation++;
   }
 
   /** Adds a node that the kernel finds by its spelling. The result is 0 if there is no room, or if the parent is 0. */
@@ -121,10 +132,21 @@ export class Scanner {
     return nodes;
   }
 
+  /** Adds a node for a column that is in no record, and whose cells the host lists. The result is 0 if it cannot. */
+  addComputed(column: Column, read: ReadValue): number {
+    const node = this.format === NO_FORMAT ? 0 : this.addNode(0, NO_BYTES, read);
+    this.describe(node, column);
+    return node;
+  }
+
+  roleOf(column: Column): number {
+    return kernelRoleOf(column, this.spec, this.readsLabels);
+  }
+
   /** Lets the kernel encode a node's values, as far as it can for such a column. Until then, they go to the reader. */
   describe(node: number, column: Column): void {
     if (node === 0) return;
-    const role = kernelRoleOf(column, this.spec, this.readsLabels);
+    const role = this.roleOf(column);
     const center = role === NUMERIC_LABEL ? lowestLabelOf(this.spec) : column.center;
     const terms = new Uint8Array(Uint16Array.from(column.crossTerms).buffer);
     const { high, low, fieldHash, inverseScale } = column;
@@ -140,6 +162,9 @@ export class Scanner {
       terms.length,
     );
     this.addFlags(node, kernelFlagsOf(column, this.spec));
+    if (!column.observer) return;
+    this.addFlags(node, REPORTS_VALUES);
+    this.reported.add(this.owners.get(node) as number, column.observer);
   }
 
   /** Adds a node for each known position of a vector, so that the kernel can read a key's list of numbers. */
@@ -224,14 +249,29 @@ export class Scanner {
     left.bytes = bytes;
     left.recordStart = start;
     left.recordEnd = end;
+    this.encodeCells(start - from);
+    return true;
+  }
+
+  /** Adds the cells that the host has listed to the row. A reader gets the `origin` of a cell as its `start`. */
+  encodeListed(count: number): void {
+    this.call.useCellsOfHost(count);
+    this.encodeCells(this.input.data.byteOffset);
+  }
+
+  /** `shift` turns an offset in `input` into the `start` that a reader gets. */
+  private encodeCells(shift: number): void {
+    const { rows, call, left } = this;
     const { results } = rows.kernel;
-    for (let cell = 0; ; cell++) {
-      cell = call.encodeCells(cell, rows.count, rows.size, rows.limit);
+    for (let first = 0; ; ) {
+      const stopped = call.encodeCells(first, rows.count, rows.size, rows.limit);
       rows.size = results[SIZE];
-      if (cell < 0) return true;
-      left.start = results[ORIGIN] - from + start;
+      this.reported.deliver(first, stopped);
+      if (stopped < 0) return;
+      left.start = results[ORIGIN] + shift;
       left.mark = results[MARK];
       this.leaveValueTo(this.valueReaders[results[OWNER]] as ReadValue);
+      first = stopped + 1;
     }
   }
 
@@ -261,7 +301,9 @@ export class Scanner {
 
   private addNode(parent: number, spelling: Uint8Array, read: ReadValue | undefined): number {
     const node = this.call.addNode(this.valueReaders.length, parent, this.copyToKernel(spelling), spelling.length);
-    if (node !== 0) this.valueReaders.push(read);
+    if (node === 0) return 0;
+    this.owners.set(node, this.valueReaders.length);
+    this.valueReaders.push(read);
     return node;
   }
 

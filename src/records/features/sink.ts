@@ -13,8 +13,6 @@ export interface RecordSink {
   namespace(name: string): Column;
   /** Receives a value of a table or a JSON record. It is called once for each item of an array. */
   cell(column: Column, bytes: Bytes, start: number, end: number): void;
-  /** Stands in for `cell` if a known column of numbers has a computed value that can be no code. */
-  fraction?(column: Column, value: number): void;
   /** Receives a checked JSON list or object after its cells, with its bracket at `start`. The record's name is ''. */
   nested?(name: string, bytes: Bytes, start: number, isList: boolean): void;
   /** Whether `nested` must be called for the lists, or the objects, of this name. */

@@ -115,7 +115,7 @@ export class ValueEncoder {
   }
 
   /** Adds the features of a number's size, but not its code. */
-  quantity(column: Column, value: number): void {
+  private quantity(column: Column, value: number): void {
     const { writer } = this;
     if (this.isRaw) {
       writer.addRaw(column, AMOUNT, clampValue(value));

@@ -153,8 +153,10 @@ export class DelimitedReader implements Reader {
     scanner.start(DELIMITED_FORMAT, { separator });
     const nodes = scanner.addInOrder(this.columns.map((column) => (value) => this.readLeftValue(column, value)));
     for (const [index, column] of this.columns.entries()) {
-      scanner.describe(nodes[index], column);
       const decimal = this.decimalOf(column);
+      // An observer would see a number as it is written, and not with a decimal point.
+      if (decimal && column.observer) continue;
+      scanner.describe(nodes[index], column);
       if (decimal) scanner.addFlags(nodes[index], decimal === ',' ? HAS_DECIMAL_COMMA : HAS_DECIMAL_POINT);
     }
   }
