@@ -1,6 +1,8 @@
 // Finds the slots of a run of keys, by linear probing. In these loops `at` is four times a key's index in the run.
 import { ACCUMULATOR, absent, addresses, directory, keys, LOW, places, STEP_KEYS } from './memory';
 
+const CACHE_LINE: usize = 64;
+
 /** Returns the byte offset in `directory` of a key's segment. */
 function entryOf(at: usize): usize {
   return (load<u8>(at << 1, keys) as usize) << 3;
@@ -26,6 +28,20 @@ function prefetch(start: usize, end: usize, ahead: usize): void {
     sum ^= inline.always(touch(at + 8, ahead)) ^ inline.always(touch(at + 12, ahead));
   }
   store<u32>(end, sum, addresses);
+}
+
+/**
+ * Loads the slots that longer searches will pass, for the keys that are listed in `absent` up to byte `listEnd`. In a
+ * full segment, the search for a new key passes about fifteen.
+ */
+function prefetchClusters(listEnd: usize): void {
+  let sum: u32 = 0;
+  for (let item: usize = 0; item < listEnd; item += 4) {
+    const home = load<usize>(load<usize>(item, absent), addresses);
+    sum ^= load<u32>(home) ^ load<u32>(home, CACHE_LINE) ^ load<u32>(home, 2 * CACHE_LINE);
+    sum ^= load<u32>(home, 3 * CACHE_LINE) ^ load<u32>(home, 4 * CACHE_LINE);
+  }
+  store<u32>(listEnd, sum, absent);
 }
 
 /**
@@ -66,9 +82,19 @@ export function find(first: usize, count: usize, slotBytes: usize): usize {
     if (!home) break;
     store<usize>(end, home, addresses);
   }
-  // A search mostly ends within the next slot.
-  prefetch(first << 2, end, slotBytes + 7);
-  for (let at = first << 2; at < end; at += 4) inline.always(probe(at, load<usize>(at, addresses), slotBytes));
+  prefetch(first << 2, end, ACCUMULATOR);
+  let listEnd: usize = 0;
+  for (let at = first << 2; at < end; at += 4) {
+    const home = load<usize>(at, addresses);
+    store<usize>(at, (home - load<usize>(inline.always(entryOf(at)), directory)) >> 2, places);
+    store<usize>(listEnd, at, absent);
+    listEnd += usize(!inline.always(endsSearch(home, load<u64>(at << 1, keys)))) << 2;
+  }
+  prefetchClusters(listEnd);
+  for (let item: usize = 0; item < listEnd; item += 4) {
+    const at = load<usize>(item, absent);
+    inline.always(probe(at, load<usize>(at, addresses), slotBytes));
+  }
   return end >> 2;
 }
 
@@ -94,11 +120,15 @@ export function confirm(first: usize, count: usize, slotBytes: usize): usize {
     store<usize>(wrong, at, absent);
     wrong += usize(load<u64>(load<usize>(at, addresses)) !== load<u64>(at << 1, keys)) << 2;
   }
+  for (let item: usize = 0; item < wrong; item += 4) {
+    const at = load<usize>(item, absent);
+    store<usize>(at, inline.always(homeOf(at, inline.always(entryOf(at)), slotBytes)), addresses);
+  }
+  prefetchClusters(wrong);
   let listed: usize = 0;
   for (let item: usize = 0; item < wrong; item += 4) {
     const at = load<usize>(item, absent);
-    const home = inline.always(homeOf(at, inline.always(entryOf(at)), slotBytes));
-    store<usize>(at, home, addresses);
+    const home = load<usize>(at, addresses);
     store<usize>(listed, at >> 2, absent);
     listed += usize(load<u64>(inline.always(probe(at, home, slotBytes))) === 0) << 2;
   }
