@@ -44,8 +44,7 @@ export class Breakdown {
     this.columns = new Map(plan.by.map((column) => [column, new SegmentTally(loss)]));
   }
 
-  add(scores: Float32Array, { baselines, segments }: Annotations): void {
-    const terms = rowTerms.of(this.loss, scores);
+  add(scores: Float32Array, { baselines, segments }: Annotations, terms = rowTerms.of(this.loss, scores)): void {
     if (baselines) this.baseline?.add(scores, terms, baselines);
     for (const codes of segments) this.columns.get(codes.column)?.add(scores, terms, codes);
   }

@@ -2,6 +2,7 @@ import type { Loss } from '../../records/spec.js';
 import type { ComparedCurves } from './baseline.js';
 import { type Annotations, Breakdown, type BreakdownFigures, type EvaluationPlan } from './breakdown.js';
 import type { Curves } from './curves.js';
+import { RowTerms } from './row-terms.js';
 import { type Figures, Tally } from './tally.js';
 
 /** All that is measured on one set of examples. */
@@ -16,9 +17,10 @@ export interface Evaluation {
 export class EvaluationTally {
   private readonly tally: Tally;
   private readonly breakdown: Breakdown;
+  private readonly rowTerms = new RowTerms();
 
   constructor(
-    loss: Loss,
+    private readonly loss: Loss,
     private readonly plan: EvaluationPlan,
   ) {
     this.tally = new Tally(loss);
@@ -30,8 +32,9 @@ export class EvaluationTally {
   }
 
   add(scores: Float32Array, annotations: Annotations | undefined): void {
-    this.tally.add(scores);
-    if (annotations) this.breakdown.add(scores, annotations);
+    const terms = this.rowTerms.of(this.loss, scores);
+    this.tally.addTerms(scores, terms);
+    if (annotations) this.breakdown.add(scores, annotations, terms);
   }
 
   evaluation(): Evaluation {

@@ -31,19 +31,20 @@ export class ScoreHistogram {
   /** The number of low bits that the keys of one bin may differ in. */
   private shift = 0;
   /**
-   * Examples that are not in the table yet, each as twice its key plus its label, and its weight. The table leaves the
-   * processor's cache between batches, so it is filled with many examples at once.
+   * Examples that are not in the table yet, each as its key and its weight. A positive's weight is negated. The table
+   * leaves the processor's cache between batches, so it is filled with many examples at once.
    */
-  private waiting = new Float64Array(2 * FIRST_SLOTS);
-  private waitingEnd = 0;
+  private waitingKeys = new Int32Array(FIRST_SLOTS);
+  private waitingWeights = new Float32Array(FIRST_SLOTS);
+  private waitingCount = 0;
 
   /** `maxBins` is a power of two. */
   constructor(private readonly maxBins: number) {}
 
   add(key: number, label: number, weight: number): void {
-    if (this.waitingEnd === this.waiting.length) this.makeRoomToWait();
-    this.waiting[this.waitingEnd++] = 2 * key + label;
-    this.waiting[this.waitingEnd++] = weight;
+    if (this.waitingCount === this.waitingKeys.length) this.makeRoomToWait();
+    this.waitingKeys[this.waitingCount] = key;
+    this.waitingWeights[this.waitingCount++] = (1 - 2 * label) * weight;
   }
 
   merge(other: ScoreHistogram): void {
@@ -77,20 +78,25 @@ export class ScoreHistogram {
   }
 
   private makeRoomToWait(): void {
-    if (this.waitingEnd < 4 * this.maxBins) this.waiting = grown(this.waiting, 2 * this.waitingEnd);
-    else this.flush();
+    const { waitingCount } = this;
+    if (waitingCount >= 2 * this.maxBins) {
+      this.flush();
+      return;
+    }
+    this.waitingKeys = grown(this.waitingKeys, 2 * waitingCount);
+    this.waitingWeights = grown(this.waitingWeights, 2 * waitingCount);
   }
 
   private flush(): void {
-    const { waiting, waitingEnd } = this;
-    for (let from = 0; from < waitingEnd; from += 2) {
-      if (waiting[from + 1] === 0) continue;
-      const key = Math.floor(waiting[from] / 2);
-      const at = this.slotOf(key >> this.shift);
-      this.slots[at + 1 + (waiting[from] & 1)] += waiting[from + 1];
+    const { waitingKeys, waitingWeights, waitingCount } = this;
+    for (let example = 0; example < waitingCount; example++) {
+      const weight = waitingWeights[example];
+      if (weight === 0) continue;
+      const at = this.slotOf(waitingKeys[example] >> this.shift);
+      this.slots[at + 1 + +(weight < 0)] += Math.abs(weight);
       if (2 * this.size > this.mask) this.makeRoom();
     }
-    this.waitingEnd = 0;
+    this.waitingCount = 0;
   }
 
   private sortedKeys(): Int32Array {

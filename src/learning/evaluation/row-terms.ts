@@ -8,7 +8,7 @@ export const PREDICTION_TERM = 1;
 export const CORRECT_TERM = 2;
 
 /*
- * Math.exp and Math.log would be most of the cost of a row. The two functions below are accurate to 14 digits, from
+ * Math.exp and Math.log would be most of the cost of a row. `fillLogistic` is accurate to 14 digits, from
  * tables and short Taylor series.
  */
 const STEPS_PER_UNIT = 128;
@@ -17,42 +17,33 @@ const SIZES = Float64Array.from({ length: TABLE_END * STEPS_PER_UNIT + 1 }, (_, 
 const PROBABILITIES = SIZES.map((size) => 1 / (1 + Math.exp(size)));
 const LOSSES = SIZES.map((size) => Math.log1p(Math.exp(-size)));
 
-/** Returns the probability of the less likely class, at a margin of this size. */
-function lesserProbability(size: number): number {
-  if (!(size < TABLE_END)) return 1 / (1 + Math.exp(size));
-  const step = (size * STEPS_PER_UNIT + 0.5) | 0;
-  const rest = step / STEPS_PER_UNIT - size;
-  const probability = PROBABILITIES[step];
-  const slope = probability * (1 - probability);
-  const skew = 1 - 2 * probability;
-  const higher = (1 - 6 * slope) * (1 / 6) + rest * skew * (1 - 12 * slope) * (1 / 24);
-  return probability + rest * slope * (1 + rest * (skew * 0.5 + rest * higher));
-}
-
-/** Returns the log loss of the likelier class, at a margin of this size. */
-function lesserLoss(size: number): number {
-  if (!(size < TABLE_END)) return Math.log1p(Math.exp(-size));
-  const step = (size * STEPS_PER_UNIT + 0.5) | 0;
-  const rest = step / STEPS_PER_UNIT - size;
-  const probability = PROBABILITIES[step];
-  const slope = probability * (1 - probability);
-  const higher = (1 - 2 * probability) * (1 / 6) + rest * (1 - 6 * slope) * (1 / 24);
-  return LOSSES[step] + rest * (probability + rest * slope * (0.5 + rest * higher));
-}
-
-/** It has no branch on the label or the sign, since the processor could not predict one. */
-function logLossOf(margin: number, label: number): number {
-  const size = Math.abs(margin);
-  return lesserLoss(size) + ((size + margin) * 0.5 - label * margin);
-}
-
+/** The loop has no branch on the label or the sign, since the processor could not predict one. */
 function fillLogistic(target: Float64Array, scores: Float32Array, start: number, end: number): void {
   for (let at = start; at < end; at += SCORE_WIDTH) {
     const margin = scores[at];
     const label = scores[at + 1];
-    const isPositive = Number(margin > 0);
-    target[at + LOSS_TERM] = logLossOf(margin, label);
-    target[at + PREDICTION_TERM] = isPositive + (1 - 2 * isPositive) * lesserProbability(Math.abs(margin));
+    const size = Math.abs(margin);
+    // These are the probability of the less likely class, and the log loss of the likelier one.
+    let lesserProbability: number;
+    let lesserLoss: number;
+    if (size < TABLE_END) {
+      const step = (size * STEPS_PER_UNIT + 0.5) | 0;
+      const rest = step / STEPS_PER_UNIT - size;
+      const probability = PROBABILITIES[step];
+      const slope = probability * (1 - probability);
+      const skew = 1 - 2 * probability;
+      const bend = 1 - 6 * slope;
+      const restOfProbability = skew * 0.5 + rest * (bend * (1 / 6) + rest * skew * (1 - 12 * slope) * (1 / 24));
+      const restOfLoss = 0.5 + rest * (skew * (1 / 6) + rest * bend * (1 / 24));
+      lesserProbability = probability + rest * slope * (1 + rest * restOfProbability);
+      lesserLoss = LOSSES[step] + rest * (probability + rest * slope * restOfLoss);
+    } else {
+      lesserProbability = 1 / (1 + Math.exp(size));
+      lesserLoss = Math.log1p(Math.exp(-size));
+    }
+    const isPositive = +(margin > 0);
+    target[at + LOSS_TERM] = lesserLoss + ((size + margin) * 0.5 - label * margin);
+    target[at + PREDICTION_TERM] = isPositive + (1 - 2 * isPositive) * lesserProbability;
     target[at + CORRECT_TERM] = 1 - Math.abs(isPositive - label);
   }
 }

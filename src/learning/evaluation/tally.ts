@@ -94,7 +94,11 @@ export class Tally {
 
   /** Adds the labelled rows from `first` up to `end` of a list of scores. */
   add(scores: Float32Array, first = 0, end = scores.length / SCORE_WIDTH): void {
-    const terms = rowTerms.of(this.loss, scores, first, end);
+    this.addTerms(scores, rowTerms.of(this.loss, scores, first, end), first, end);
+  }
+
+  /** Like `add`, for a caller that has the rows' terms already. */
+  addTerms(scores: Float32Array, terms: Float64Array, first = 0, end = scores.length / SCORE_WIDTH): void {
     for (let at = SCORE_WIDTH * first; at < SCORE_WIDTH * end; at += SCORE_WIDTH)
       if (!Number.isNaN(scores[at + 1])) this.addRow(scores, terms, at);
   }
