@@ -171,8 +171,8 @@ test('the stack’s commands learn and serve, fill every panel, and raise an ale
   expect((await predict(api, instances)).status).toBe(401);
   for (const one of [...shards, server, ...trainers]) await whileRunning(processes, 'health', one.isHealthy);
 
-  // The panels of data health need requests that have values.
-  const clicks = await simulatedClicks(100);
+  // The panels of data health need requests that have values, and one of them is empty until a column differs.
+  const clicks = (await simulatedClicks(100)).map(({ f5, ...others }) => ({ ...others, renamed: f5 }));
   let empty = dashboardQueries('clicks');
   expect(empty.length).toBeGreaterThan(30);
   await whileRunning(
@@ -185,6 +185,7 @@ test('the stack’s commands learn and serve, fill every panel, and raise an ale
       return empty.length === 0;
     },
   );
+  expect(await query('freshet_request_column_differs')).toMatchObject([{ labels: { column: 'f5', reason: 'absent' } }]);
   expect(
     (await query('count by (pipeline) (freshet_serving_ready)')).map(({ labels }) => labels.pipeline).sort(),
   ).toEqual(['clicks', 'joined', 'other']);
