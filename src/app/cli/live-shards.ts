@@ -20,7 +20,9 @@ export async function withLiveShards<Result>(
   // Here `--model` names one of the shards' models, so it must not be read as `model.type`.
   const { shards } = await loadConfig(pipeline, { ...flags, model: undefined }, overrides);
   if (!shards.addresses)
-    throw usageError('No shard is named. Give their addresses, or --pipeline with a file that lists them.');
+    throw usageError(
+      'No shard is named. Give their addresses, or --pipeline with a file that lists them. A pipeline without shard processes keeps its model in its state folder.',
+    );
   const group = await reachShards(shards, shards.timeout ?? COMMAND_TIMEOUT_MS);
   try {
     return await work(group.cluster, group);

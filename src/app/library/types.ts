@@ -150,6 +150,7 @@ export interface PipelineOptions {
 /** Measures of quality. One that cannot be computed, such as the AUC when all labels are equal, is absent. */
 export interface Figures {
   examples: number;
+  positives?: number;
   auc?: number;
   averagePrecision?: number;
   /** One entry for each share of `evaluation.top`. */
@@ -183,6 +184,7 @@ export type PipelineEvent =
 export interface Breakdown {
   /** The baseline's figures, and the model's on the same examples. Each difference is the model's minus the baseline's. */
   baseline?: Figures & {
+    column: string;
     missing: number;
     model: Figures;
     difference?: { mean?: number; low?: number; high?: number };
@@ -192,12 +194,48 @@ export interface Breakdown {
   segments?: Record<string, Record<string, Figures>>;
 }
 
+/** What a label join has done in this run, by result. */
+export interface JoinCounts {
+  examples: Record<'positive' | 'negative' | 'expired', number>;
+  /** A trainer that shares the examples with others counts `elsewhere` in place of `unmatched`. */
+  outcomes: Record<'matched' | 'early' | 'duplicate' | 'late' | 'unmatched' | 'heartbeat' | 'rejected', number> & {
+    elsewhere?: number;
+  };
+  /** The examples of a topic that were released with an early label. */
+  early?: number;
+}
+
+/** The state behind the `history` features. */
+export interface HistoryStatistics {
+  keys: number;
+  bytes: number;
+  /** The keys that were dropped at the memory limit. */
+  evicted: number;
+  /** The event time that the history has reached, in epoch milliseconds. */
+  clock?: number;
+  /** The events that were added, those that had been added before, and the added ones that came after all their windows. */
+  added: number;
+  replayed: number;
+  tooLate: number;
+}
+
 export interface Summary extends Breakdown {
   examples: number;
+  positives?: number;
   rejected: number;
+  /** The rejected records by reason. This and the next two are absent if there were none. */
+  rejectedBy?: Record<string, number>;
+  unlabelled?: number;
+  filtered?: number;
+  /** Set if the run stopped before the end of a finite source. */
+  stopped?: true;
   keys?: number;
   progressive?: Figures;
-  test?: Figures & Breakdown;
+  test?: Figures & Breakdown & { rejected: number };
+  /** Set if the pipeline has `outcomes`. */
+  join?: JoinCounts;
+  /** Set if the pipeline has `history`. */
+  history?: HistoryStatistics;
   /** Set if there are challengers. `difference` is a model's mean loss minus the champion's, with its interval. */
   champion?: string;
   models?: {

@@ -33,7 +33,7 @@ export async function foldersOf(roots: string[]): Promise<CheckpointFolder[]> {
       : shardFoldersIn(root).map((folder) => new CheckpointFolder(folder));
     if (folders.length === 0)
       throw usageError(
-        `${root} holds no checkpoint. Give a backup, or the folder that was named by --state or state.dir.`,
+        `${root} holds no checkpoint. Give a backup, or the folder that was named by --state or state.dir. A solver, such as trees, keeps no checkpoints: its folder can only be exported or inspected, once a fit has finished.`,
       );
     all.push(...folders);
   }

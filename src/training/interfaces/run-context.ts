@@ -79,6 +79,11 @@ export interface RunningExtension extends ExtensionView {
   conclude?(end: RunEnd): Promise<Partial<Summary>>;
 }
 
+/** Merges the extensions' counts for the summary. */
+export function summarizeExtensions(extensions: RunningExtension[]): Partial<Summary> {
+  return Object.assign({}, ...extensions.map((extension) => extension.summary?.()));
+}
+
 /** Concludes the extensions one after another, and merges what they add to the summary. */
 export async function concludeExtensions(extensions: RunningExtension[], end: RunEnd): Promise<Partial<Summary>> {
   const summary: Partial<Summary> = {};

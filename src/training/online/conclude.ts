@@ -2,7 +2,7 @@ import { failure } from '../../base/errors.js';
 import { countKeys, modelOnShards } from '../../parameter-server/client/model-transfer.js';
 import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
 import { sourceTraits } from '../interfaces/connector.js';
-import { concludeExtensions, type RunningExtension } from '../interfaces/run-context.js';
+import { concludeExtensions, type RunningExtension, summarizeExtensions } from '../interfaces/run-context.js';
 import type { Summary } from '../run-contract.js';
 import { writeReport } from '../scoring/report.js';
 import { testFiguresOf } from '../scoring/test-figures.js';
@@ -57,8 +57,8 @@ export async function conclude(
     ...summarize(resources),
     stopped: isCutShort || undefined,
     validation: validation?.summary(),
+    ...summarizeExtensions(extensions),
   };
-  for (const extension of extensions) Object.assign(summary, extension.summary?.());
   if (!hasModel || isCutShort) return summary;
 
   if (hasReadAll && summary.modelExamples === 0) throw noExamplesError(resources);

@@ -19,6 +19,7 @@ import { watchFile, watchPublished } from '../serving/model-sources.js';
 import { publishedHeaderOf } from '../serving/published-model.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import type { CatchUp } from './catch-up.js';
+import { fittedPathIn, lastGoodPathIn } from './fitted-file.js';
 import type { Solver } from './solver.js';
 import { WindowFolder } from './window/window-folder.js';
 
@@ -41,7 +42,7 @@ export class FittedModel {
     private readonly log: Log,
     supplierOf: () => ColumnSupplier | undefined,
   ) {
-    this.file = new WatchedFile(join(folder, 'fitted.model'), log, new Predictors(undefined, supplierOf));
+    this.file = new WatchedFile(fittedPathIn(folder), log, new Predictors(undefined, supplierOf));
     this.served = new FallbackModelSource(this.file, { openFile: () => this.openFallback() });
   }
 
@@ -82,7 +83,7 @@ export class FittedModel {
   }
 
   private get lastGoodPath(): string {
-    return join(this.folder, 'last-good.model');
+    return lastGoodPathIn(this.folder);
   }
 
   private async openFallback(): Promise<WatchedFile | undefined> {

@@ -14,7 +14,7 @@ import type { CommandReply } from '../../serving/commands.js';
 import { BaseRun, wantsListeners } from '../base-run.js';
 import { sourceTraits } from '../interfaces/connector.js';
 import { publishedFilesOf } from '../interfaces/extension.js';
-import { concludeExtensions } from '../interfaces/run-context.js';
+import { concludeExtensions, summarizeExtensions } from '../interfaces/run-context.js';
 import type { WithheldColumns } from '../late-columns/report.js';
 import { ColumnSurvey } from '../late-columns/survey.js';
 import { showProgress } from '../monitoring/progress.js';
@@ -248,9 +248,11 @@ export class SolverRun extends BaseRun {
       ...fit?.figures,
       modelExamples: fit?.model.examples,
       wire: readMeter(this.meter),
+      ...summarizeExtensions(this.extensions),
     };
     if (!fit) return { ...summary, stopped: source.isFinite || undefined };
-    await concludeExtensions(this.extensions, { hasSourceEnded: source.isFinite, wasStopped: stop.aborted });
+    const end = { hasSourceEnded: source.isFinite, wasStopped: stop.aborted };
+    Object.assign(summary, await concludeExtensions(this.extensions, end));
     if (out) await writeModel(out, fit.model);
     const { evaluation: plan, input } = this.config;
     const options = { plan, log, maxRejectedShare: input.maxRejectedShare };

@@ -18,7 +18,8 @@ let examples = 0;
 pipeline.events.pipe(filter((event: PipelineEvent) => event.type === 'learned')).subscribe((event) => {
   examples = event.examples;
 });
-await pipeline.run({ out: 'own.model' });
+const { join, history } = await pipeline.run({ out: 'own.model' });
+examples += (join?.outcomes.matched ?? 0) + (history?.keys ?? 0);
 const model = await loadModel('own.model');
 const predictions: number[] = await model.predict([{ site: 'news' }]);
 // @ts-expect-error: a number is no record.

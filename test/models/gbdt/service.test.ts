@@ -160,3 +160,24 @@ test.for([
 ])('%j is refused', ([settings, message]) => {
   expect(() => parsePipeline({ source: { files: ['a.csv'] }, ...settings }, 'a test')).toThrow(message);
 });
+
+test('a fit reports its join and its history, and its state folder is exported and inspected', async () => {
+  const folder = scratch();
+  const settings = {
+    source: { files: fixture('outcomes/shown.jsonl') },
+    outcomes: { source: { files: fixture('outcomes/clicked.jsonl') }, key: 'id', time: 'ts', wait: '10m' },
+    history: { time: 'ts', features: { seen: { by: 'site', op: 'count', window: '1h' } } },
+    model: { type: 'gbdt', rounds: 2 },
+    training: { workers: 1 },
+  };
+  const outputs = ['--state', folder('state'), '--out', folder('model')];
+  const { join, history, examples, positives } = await train(['--pipeline', folder('p.yaml', settings), ...outputs]);
+  expect([join.examples.positive, history.added]).toEqual([positives, examples]);
+  await succeed(['export', folder('state'), '--out', folder('exported')]);
+  const [exported, written] = await Promise.all(['exported', 'model'].map((name) => readModel(folder(name))));
+  expect([exported.forest.trees, Object.keys(exported.sections)]).toEqual([
+    written.forest.trees,
+    Object.keys(written.sections),
+  ]);
+  expect(JSON.parse(await succeed(['inspect', folder('state'), '--json'])).trees).toBe(2);
+});

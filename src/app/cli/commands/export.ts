@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { splitAddress } from '../../../base/address.js';
-import { failure } from '../../../base/errors.js';
+import { failure, quote, usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
 import { printLines } from '../../../base/process.js';
 import { checkOutput } from '../../../base/storage/outputs.js';
-import { type KeyCounts, writeModel } from '../../../learning/model-file.js';
+import { type KeyCounts, readModel, writeModel } from '../../../learning/model-file.js';
 import { RemovedModels } from '../../../parameter-server/checkpoints/removed-models.js';
 import { foldersOf, modelOf, readStates, settlingStatusesOf } from '../../../parameter-server/checkpoints/saved.js';
 import { modelOnShards } from '../../../parameter-server/client/model-transfer.js';
@@ -15,6 +15,7 @@ import type { RestoredState } from '../../../parameter-server/shard/state.js';
 import { allExtensions } from '../../../training/interfaces/extension.js';
 import { loadAllModelTools } from '../../../training/interfaces/model-type.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
+import { fittedFileOf } from '../../../training/solvers/fitted-file.js';
 import { withLiveShards } from '../live-shards.js';
 
 /** During a rebuild or a hold, callers do not get the live model. An exported file would probably be served to them. */
@@ -59,10 +60,21 @@ async function readStatesOf(name: string | undefined, roots: string[], log: Log)
   return readStates(places, log, true);
 }
 
+async function exportFit(file: string, out: string, name: string | undefined): Promise<void> {
+  await checkOutput('--out', out, [file]);
+  const model = await readModel(file);
+  if (name !== undefined && name !== model.name)
+    throw usageError(`${file} holds only the model ${quote(model.name)}. Drop --model.`);
+  await writeModel(out, model);
+  await printLines([`Wrote ${out}: a ${model.spec.type} model of ${formatCount(model.examples)} examples`]);
+}
+
 export default async function exportModel([sources]: [string[]], flags: Flags, log: Log): Promise<void> {
   const { out, model: name } = flags as { out: string; model?: string };
   await checkOutput('--out', out);
   for (const tools of await loadAllModelTools()) if (await tools.export?.(sources, out, flags, log)) return;
+  const fitted = fittedFileOf(sources);
+  if (fitted) return exportFit(fitted, out, name);
   const isLive =
     sources.length === 0 || sources.every((source) => !existsSync(source) && source.split(',').every(splitAddress));
   let counts: KeyCounts;

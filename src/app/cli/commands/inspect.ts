@@ -24,6 +24,7 @@ import { loadAllModelTools, modelTypeOf } from '../../../training/interfaces/mod
 import { formatCount } from '../../../training/monitoring/progress.js';
 import { standingsTable, summarizeModels } from '../../../training/monitoring/standings.js';
 import { columnLines } from '../../../training/negotiation/column-lines.js';
+import { fittedFileOf } from '../../../training/solvers/fitted-file.js';
 import { indented, printReport } from '../output.js';
 
 const PARTITIONS_SHOWN = 20;
@@ -102,10 +103,11 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
     const found = await tools.find?.(paths, log);
     if (found) return tools.inspect(found, flags);
   }
-  const isState = await isFolder(paths[0]);
+  const fitted = fittedFileOf(paths);
+  const isState = !fitted && (await isFolder(paths[0]));
   if (!isState && paths.length > 1) throw usageError('Give one model file, or the state folders of one model.');
   const states = isState ? await readStates(paths, log, false) : [];
-  const model = isState ? modelOf(states, flags.model as string | undefined) : await readModel(paths[0]);
+  const model = isState ? modelOf(states, flags.model as string | undefined) : await readModel(fitted ?? paths[0]);
   if (flags.model !== undefined && flags.model !== model.name)
     throw usageError(`${paths[0]} holds only the model ${quote(model.name)}. Drop --model, or give the state folders.`);
   if (isState && states.length !== states[0].header.count)
