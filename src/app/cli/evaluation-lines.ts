@@ -4,7 +4,7 @@ import type { BreakdownFigures } from '../../learning/evaluation/breakdown.js';
 import type { TopFigures } from '../../learning/evaluation/ranking.js';
 import { commonestFirst } from '../../learning/evaluation/segment-names.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
-import { verdictOnAuc, verdictOnLoss } from '../../learning/evaluation/verdict.js';
+import { doubtAbout, verdictOnAuc, verdictOnLoss } from '../../learning/evaluation/verdict.js';
 import { formatCount, formatFigures } from '../../training/monitoring/progress.js';
 import { figureColumns, formatDifference } from '../../training/monitoring/standings.js';
 import { type TextColumn, textTable } from '../../training/monitoring/text-table.js';
@@ -52,6 +52,8 @@ function baselineLines(baseline: BaselineFigures): string[] {
   ];
   if (aucDifference)
     lines.push(`AUC minus the baseline's: ${formatDifference(aucDifference)}, ${verdictOnAuc(aucDifference)}`);
+  const doubt = doubtAbout(baseline);
+  if (doubt) lines.push(doubt);
   const sides: NamedFigures[] = [
     ['this model', model],
     [column, baseline],

@@ -52,6 +52,7 @@ const MIN_FOR_INTERVAL = 10;
 const MAX_BINS = 8192;
 /** Up to this share of scores outside 0 to 1 are faults in a column of probabilities. More show another scale. */
 const MAX_STRAY_SHARE = 1e-4;
+const MIN_HIGH_MARKER = 9;
 /** A list of scores holds 32-bit floats. */
 const MAX_SCORE = 1e30;
 const MAX_LOGIT = -Math.log(Number.EPSILON);
@@ -62,9 +63,21 @@ function logitOf(probability: number): number {
   return probability > 1 - Number.EPSILON ? MAX_LOGIT : Math.log(probability / (1 - probability));
 }
 
-/** A key keeps six digits of a score. Rounding to those gives back a score such as 0.37 as it was written. */
+/**
+ * A key keeps six digits of a score. Rounding to those gives back a score such as 0.37 as it was written. A longer score
+ * gets the key below, so that it reaches its own threshold.
+ */
 function thresholdAt(score: number): number {
-  return Math.abs(score - 1) < 0.001 ? score : Number(score.toPrecision(6));
+  const key = keyOfScore(score);
+  const rounded = Number(score.toPrecision(6));
+  return keyOfScore(rounded) === key ? rounded : scoreOfKey(key - 1);
+}
+
+const isOneWholeNumber = ({ low, high }: Bin): boolean => low === high && Number.isInteger(low);
+
+/** Whether the scores beyond 0 to 1 are all one number such as -1 or 999, which systems write when they have no score. */
+function areOneMarker(strays: Bin[]): boolean {
+  return strays.length === 1 && isOneWholeNumber(strays[0]) && (strays[0].low < 0 || strays[0].low >= MIN_HIGH_MARKER);
 }
 
 /** Returns the function that turns a score into a margin of this loss, or into NaN if the loss cannot judge it. */
@@ -231,10 +244,12 @@ export class BaselineTally {
   private compared(): { pairs: Pairs; bins: Bin[]; hasLoss: boolean; missing: number } {
     const { withLoss, rankedOnly, missing } = this;
     const strays = rankedOnly.model.examples;
-    if (strays <= MAX_STRAY_SHARE * withLoss.model.examples) {
-      const bins = withLoss.histogram.bins(scoreOfKey);
+    const bins = withLoss.histogram.bins(scoreOfKey);
+    const hasFractions = !bins.every(isOneWholeNumber);
+    const areFew = strays <= MAX_STRAY_SHARE * withLoss.model.examples;
+    if (areFew || (hasFractions && areOneMarker(rankedOnly.histogram.bins(scoreOfKey)))) {
       // Scores of only 0 and 1 are a rule's decisions, whose log loss would only reflect the clipping.
-      const areDecisions = bins.length > 0 && bins.every(({ low, high }) => low === high && Number.isInteger(low));
+      const areDecisions = bins.length > 0 && !hasFractions;
       return { pairs: withLoss, bins, hasLoss: !areDecisions, missing: missing + strays };
     }
     const pairs = new Pairs(this.loss);

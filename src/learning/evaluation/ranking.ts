@@ -14,7 +14,7 @@ export interface TopFigures {
   share: number;
   precision: number;
   recall: number;
-  /** The prediction at or above which an example is in that share. */
+  /** The prediction at or above which an example is in that share. Every example that ties with the last one reaches it. */
   threshold: number;
 }
 
@@ -43,11 +43,12 @@ function topOf(bins: Bin[], share: number, predictionAt: (score: number) => numb
   let taken = 0;
   let found = 0;
   let score = 0;
-  for (const { low, high, negatives, positives } of bins) {
+  for (const { low, negatives, positives } of bins) {
     const part = Math.min(1, (wanted - taken) / (negatives + positives));
     taken += negatives + positives;
     found += part * positives;
-    score = high - part * (high - low);
+    // A bin's examples may all have one score, which any higher threshold could shut out.
+    score = low;
     if (taken >= wanted) break;
   }
   return { share, precision: found / wanted, recall: found / all.positives, threshold: predictionAt(score) };

@@ -6,7 +6,12 @@ import { OTHER_VALUES } from './segment-names.js';
 import { type Figures, Tally } from './tally.js';
 
 /** The most values that one column's tally keeps apart, and that one batch names. */
-export const MAX_TRACKED_VALUES = 1000;
+export const MAX_TRACKED_VALUES = 10_000;
+/**
+ * A segment's histogram grows with its examples, so a tally of many examples keeps fewer values. By then it is clear
+ * which are the commonest.
+ */
+const LARGE_TALLY = { examples: 1_000_000, values: 1000 };
 
 const MAX_BINS = 1024;
 const KEYS_PER_UNIT = 1024;
@@ -53,6 +58,7 @@ class Segment {
 export class SegmentTally {
   private readonly segments = new Map<string, Segment>();
   private readonly others: Segment;
+  private examples = 0;
 
   constructor(private readonly loss: Loss) {
     this.others = new Segment(loss);
@@ -63,12 +69,14 @@ export class SegmentTally {
     const segments = values.map((value) => this.segmentOf(value));
     for (let row = 0, at = 0; row < codes.length; row++, at += SCORE_WIDTH)
       if (!Number.isNaN(scores[at + 1])) segments[codes[row]].addRow(scores, terms, at);
+    this.examples += codes.length;
     this.foldRarest();
   }
 
   merge(other: SegmentTally): void {
     for (const [value, segment] of other.segments) this.segmentOf(value).merge(segment);
     this.others.merge(other.others);
+    this.examples += other.examples;
     this.foldRarest();
   }
 
@@ -96,8 +104,9 @@ export class SegmentTally {
 
   /** Makes room for new values, so that one which becomes common late still gets its figures. */
   private foldRarest(): void {
-    if (this.segments.size <= MAX_TRACKED_VALUES) return;
-    for (const [value, segment] of this.ranked().slice(MAX_TRACKED_VALUES / 2)) {
+    const limit = this.examples > LARGE_TALLY.examples ? LARGE_TALLY.values : MAX_TRACKED_VALUES;
+    if (this.segments.size <= limit) return;
+    for (const [value, segment] of this.ranked().slice(limit / 2)) {
       this.others.merge(segment);
       this.segments.delete(value);
     }

@@ -10,6 +10,7 @@ import { CellReader } from '../workers/cell-reader.js';
 export const NO_KEY = 0;
 /** The most values that are cached by key. */
 const MAX_REMEMBERED = 16_384;
+const KEPT_WHEN_FULL = 1000;
 /** Finding a new value's text rereads its record. After the first MAX_REMEMBERED, this many rows earn one reread. */
 const ROWS_PER_REREAD = 64;
 const MAX_VALUE_LENGTH = 100;
@@ -61,7 +62,7 @@ export class ValueCoder {
 
   /** The values of the current batch include the common ones, whose rows must never wait for a reread. */
   private forgetAllBut(groups: Group[]): void {
-    const kept = new Set(groups.slice(0, MAX_TRACKED_VALUES).map(({ key }) => key));
+    const kept = new Set(groups.slice(0, KEPT_WHEN_FULL).map(({ key }) => key));
     for (const key of this.texts.keys()) if (!kept.has(key)) this.texts.delete(key);
   }
 

@@ -175,9 +175,6 @@ test('a fit reports its join and its history, and its state folder is exported a
   expect([join.examples.positive, history.added]).toEqual([positives, examples]);
   await succeed(['export', folder('state'), '--out', folder('exported')]);
   const [exported, written] = await Promise.all(['exported', 'model'].map((name) => readModel(folder(name))));
-  expect([exported.forest.trees, Object.keys(exported.sections)]).toEqual([
-    written.forest.trees,
-    Object.keys(written.sections),
-  ]);
+  expect([exported.spec, Object.keys(exported.sections)]).toEqual([written.spec, Object.keys(written.sections)]);
   expect(JSON.parse(await succeed(['inspect', folder('state'), '--json'])).trees).toBe(2);
 });

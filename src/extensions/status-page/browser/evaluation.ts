@@ -4,7 +4,7 @@ import { lossFigureOf } from '../../../learning/evaluation/loss-figure.js';
 import type { TopFigures } from '../../../learning/evaluation/ranking.js';
 import { commonestFirst } from '../../../learning/evaluation/segment-names.js';
 import type { Figures } from '../../../learning/evaluation/tally.js';
-import { type Verdict, verdictOnAuc, verdictOnLoss } from '../../../learning/evaluation/verdict.js';
+import { doubtAbout, type Verdict, verdictOnAuc, verdictOnLoss } from '../../../learning/evaluation/verdict.js';
 import { traitsOf } from '../../../records/loss-table.js';
 import type { Loss } from '../../../records/spec.js';
 import { lossName } from '../../../training/monitoring/panel.js';
@@ -59,6 +59,7 @@ function comparisonOf(title: string, baseline: BaselineFigures, loss: Loss): HTM
     ['Baseline', baseline],
   ];
   const notes = [
+    doubtAbout(baseline),
     !difference && 'Only the ranking is compared, since the loss needs probabilities on both sides.',
     missing > 0 && `Both sides leave out ${counted(missing, 'example')} without a usable score.`,
   ];
