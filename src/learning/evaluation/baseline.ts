@@ -64,12 +64,12 @@ function logitOf(probability: number): number {
 }
 
 /**
- * A key keeps six digits of a score. Rounding to those gives back a score such as 0.37 as it was written. A longer score
- * gets the key below, so that it reaches its own threshold.
+ * A key keeps about six digits of a score. A short score such as 0.37 is given back as it was written. A longer one may
+ * lie on either side of its key's value, so it gets the key below, and thereby reaches its own threshold.
  */
 function thresholdAt(score: number): number {
   const key = keyOfScore(score);
-  const rounded = Number(score.toPrecision(6));
+  const rounded = Number(score.toPrecision(4));
   return keyOfScore(rounded) === key ? rounded : scoreOfKey(key - 1);
 }
 

@@ -4,6 +4,7 @@ import { Breakdown } from '../../../src/learning/evaluation/breakdown.js';
 import { ScoreHistogram } from '../../../src/learning/evaluation/histogram.js';
 import { RollingBreakdown } from '../../../src/learning/evaluation/rolling-breakdown.js';
 import { keyOfScore } from '../../../src/learning/evaluation/score-keys.js';
+import { doubtAbout } from '../../../src/learning/evaluation/verdict.js';
 import { checkedAnnotations } from '../../../src/parameter-server/shard/breakdown.js';
 import { batchesOf, evaluate, examplesOf, PLAN, sigmoid } from './support.js';
 
@@ -91,12 +92,41 @@ test('a stray score is left out, and a rule’s decisions and a hinge model are 
   }
 });
 
+test.for([-1, 999])('a frequent marker %d among probabilities counts as no score', (marker) => {
+  const rows = withRival(examplesOf(2000, -1));
+  const marked = rows.slice(0, 200).map((row) => ({ ...row, baseline: marker }));
+  expect(evaluate([...rows, ...marked]).baseline).toEqual({ ...evaluate(rows).baseline, missing: 200 });
+});
+
+test('every example that ties with the last of a top share reaches its threshold', () => {
+  const reachesThreshold = (tied) => {
+    const rows = examplesOf(100, 0).map((row, at) => ({ ...row, weight: 1, baseline: at < 30 ? tied : 0.01 }));
+    const [{ threshold }] = evaluate(rows, { by: [], top: [0.1] }).baseline.top;
+    expect(rows.filter(({ baseline }) => baseline >= threshold)).toHaveLength(30);
+  };
+  fc.assert(fc.property(fc.double({ min: 0.02, max: 1, noNaN: true }), reachesThreshold), { seed: 1, numRuns: 200 });
+});
+
+test.for([
+  ['ranks well', (row) => sigmoid(row.rival), /^$/],
+  ['is reversed', (row) => sigmoid(-row.rival), /worse than chance/],
+  ['is constant', () => 0.3, /does not rank at all/],
+])('a baseline that %s is doubted only if it looks misread', ([, scoreOf, doubt]) => {
+  const { baseline } = evaluate(examplesOf(1000, -1).map((row) => ({ ...row, baseline: scoreOf(row) })));
+  expect(doubtAbout(baseline) ?? '').toMatch(doubt);
+});
+
+test('the commonest of thousands of similar values keeps all its examples', () => {
+  const rows = examplesOf(9000, 0).map((row, at) => ({ ...row, value: `shop${at < 8990 ? at % 3000 : 2500}` }));
+  expect(evaluate(rows, { maxValues: 1 }).segments.value.shop2500.examples).toBe(13);
+});
+
 test('a value that becomes common after thousands of others still gets exact figures', () => {
-  const rows = examplesOf(6000, 0).map((row, at) => ({ ...row, value: at < 5000 ? `id${at}` : '__proto__' }));
+  const rows = examplesOf(13_000, 0).map((row, at) => ({ ...row, value: at < 12_000 ? `id${at}` : '__proto__' }));
   const segments = Object.entries(evaluate(rows, { maxValues: 1 }).segments.value);
   expect(segments.map(([value, { examples }]) => [value, examples])).toEqual([
     ['__proto__', 1000],
-    ['(other)', 5000],
+    ['(other)', 12_000],
   ]);
 });
 
