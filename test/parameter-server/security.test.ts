@@ -5,6 +5,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { isLoopback } from '../../src/base/access.js';
 import { rateLimited } from '../../src/base/rate-limited.js';
 import { GrpcLink } from '../../src/parameter-server/rpc/grpc-link.js';
+import { Audit } from '../../src/parameter-server/shard/audit.js';
 import { makeCertificates } from '../support/certificates.js';
 import { freshet, scratch, startShard, succeed, train, until } from '../support/cli.js';
 import { needs } from '../support/needs.js';
@@ -124,7 +125,9 @@ test('a shard logs who exported, backed up, restored and rolled back its model',
     const { stdout } = await freshet(['rollback', await trainer.url(), '--list']);
     return /\d{4}-\S+Z/.exec(stdout)?.[0];
   });
-  const events = () => [...shard.stderr.matchAll(/([A-Z][a-z]+) [^,\n]*, asked for by 127\.0\.0\.1:\d+$/gm)];
+  const lines = () => [...shard.stderr.matchAll(/([A-Z][a-z]+) [^,\n]*, asked for by 127\.0\.0\.1:\d+$/gm)];
+  // A trainer that serves reads the profile of its training data at times of its own.
+  const events = () => lines().filter(([, kind]) => kind !== 'Read');
   expect(events()).toEqual([]);
   await succeed(['rollback', await trainer.url(), '--to', kept, '--skip']);
   await trainer.finish();
@@ -134,6 +137,13 @@ test('a shard logs who exported, backed up, restored and rolled back its model',
   await shard.stop();
   expect(events().map(([, kind]) => kind)).toEqual(['Rollback', 'Export', 'Download', 'Restore']);
   expect(shard.stderr).toContain(`Rollback to ${kept}`);
+});
+
+test('reading one section of a model is logged once, and not as an export of the weights', async () => {
+  const lines = [];
+  const responder = new Audit({ info: (line) => lines.push(line) }).watch({ respond: () => ({}) }, 'a caller');
+  for (const segment of [0, 1]) await responder.respond({ scan: { segment, section: 'history' } });
+  expect(lines).toEqual([`Read of the model's section "history", asked for by a caller`]);
 });
 
 test('callers with a wrong token are logged, and cannot flood the log', async () => {

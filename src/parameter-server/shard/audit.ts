@@ -15,6 +15,7 @@ function changeIn({ upload, rollback, seek, load }: Request): string | undefined
 /** Describes a request that copies a part of the model out. */
 function copyIn({ download, scan }: Request): string | undefined {
   if (download) return 'Download of a checkpoint';
+  if (scan?.section) return `Read of the model's section ${JSON.stringify(scan.section)}`;
   if (scan && !scan.count && !scan.names) return 'Export of the weights';
   return undefined;
 }
