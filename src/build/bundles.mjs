@@ -31,9 +31,29 @@ function bundleForNode(options) {
 /** Node loads one CommonJS file faster than it loads ES modules. */
 const COMMON_JS = { format: 'cjs', define: { 'import.meta.url': 'bundleUrl' } };
 
+/** Generated messages import this library as a program starts, but most runs never encode one. */
+const wireLibraryOnDemand = {
+  name: 'wire-library-on-demand',
+  setup(plugin) {
+    plugin.onResolve({ filter: /^@bufbuild\/protobuf\/wire$/, namespace: 'file' }, ({ path }) => ({
+      path,
+      namespace: 'on-demand',
+    }));
+    plugin.onLoad({ filter: /./, namespace: 'on-demand' }, ({ path }) => ({
+      contents: `let library;
+        const load = () => (library ??= require('${path}'));
+        module.exports = {
+          get BinaryReader() { return load().BinaryReader; },
+          get BinaryWriter() { return load().BinaryWriter; },
+        };`,
+    }));
+  },
+};
+
 /** Writes each entry point as a copy of runtime/launch.ts, with the bundle and the bytecode that it runs. */
 async function bundlePrograms(options) {
-  const { outputFiles } = await bundleForNode({ ...COMMON_JS, ...options, write: false });
+  const plugins = [wireLibraryOnDemand, ...(options.plugins ?? [])];
+  const { outputFiles } = await bundleForNode({ ...COMMON_JS, ...options, plugins, write: false });
   await bundleForNode({
     ...COMMON_JS,
     entryPoints: Object.keys(options.entryPoints).map((out) => ({ in: 'src/runtime/launch.ts', out })),

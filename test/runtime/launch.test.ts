@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, symlinkSync } from 'node:fs';
+import { copyFileSync, cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ROOT, scratch } from '../support/cli.js';
@@ -44,6 +44,12 @@ test('under other V8 flags they run from source', () => {
 test('a release of Node that has no bytecode runs the source', () => {
   const folder = scratch();
   for (const name of ['freshet.js', 'freshet.bundle.js', 'package.json']) copyFileSync(join(DIST, name), folder(name));
-  symlinkSync(join(ROOT, 'node_modules'), folder('node_modules'));
   expect(node(folder('freshet.js'), '--version')).toBe(node(join(DIST, 'freshet.js'), '--version'));
+});
+
+test('learning from a file loads no installed library, since each would delay every thread', () => {
+  const folder = scratch();
+  for (const name of ['dist', 'package.json']) cpSync(join(ROOT, name), folder(name), { recursive: true });
+  const summary = node(folder('dist/freshet.js'), 'train', join(ROOT, 'fixtures/clicks.csv'), '--json');
+  expect(JSON.parse(summary).examples).toBeGreaterThan(0);
 });
