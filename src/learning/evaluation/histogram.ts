@@ -79,7 +79,7 @@ export class ScoreHistogram {
 
   private makeRoomToWait(): void {
     const { waitingCount } = this;
-    if (waitingCount >= 2 * this.maxBins) {
+    if (waitingCount >= 4 * this.maxBins) {
       this.flush();
       return;
     }
