@@ -22,9 +22,15 @@ export function tuneForService(): void {
   setFlagsOnceThreadsRun(flags);
 }
 
-/** Keeps the main thread's young generation at its size. A long run would double it, although that thread allocates little. */
+/** Tunes V8 so that a long run on files takes little more memory than a short one. */
 export function tuneForFiles(): void {
-  if (IS_V8_OF_NODE_20) setFlagsOnceThreadsRun(['--semi-space-growth-factor=1']);
+  if (!IS_V8_OF_NODE_20) return;
+  setFlagsOnceThreadsRun([
+    // The main thread's young generation would double, although that thread allocates little.
+    '--semi-space-growth-factor=1',
+    // Each thread's heap would fill with garbage to four times its size before a full collection.
+    '--incremental-marking-hard-trigger=40',
+  ]);
 }
 
 /** Returns a signal that aborts on the first SIGTERM or SIGINT. A second one, or a stop that hangs, exits at once. */
