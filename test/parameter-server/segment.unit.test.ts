@@ -11,6 +11,7 @@ test('a segment keeps an empty slot to end each search, and holds more keys afte
   fc.assert(property, { seed: 1, numRuns: 500 });
 });
 
-test('a large segment is over seven tenths full even just after it grows', () => {
-  for (const capacity of [20_000, 1_000_000]) expect(loadLimit(capacity) / nextCapacity(capacity)).toBeGreaterThan(0.7);
+test('a large segment is over three quarters full even just after it grows', () => {
+  for (const capacity of [20_000, 1_000_000])
+    expect(loadLimit(capacity) / nextCapacity(capacity)).toBeGreaterThan(0.75);
 });

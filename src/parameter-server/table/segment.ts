@@ -14,9 +14,9 @@ export function loadLimit(capacity: number): number {
   return Math.floor(clamp(capacity - SPARE_SLOTS, 0.6 * capacity, 0.87 * capacity));
 }
 
-export const MIN_GROWTH = 1.2;
+export const MIN_GROWTH = 1.1;
 
-/** Small segments double, and large ones grow by a fifth. */
+/** Small segments double, and large ones grow by a tenth. */
 export function nextCapacity(capacity: number): number {
   return clamp(capacity + 2 * SPARE_SLOTS, MIN_GROWTH * capacity, 2 * capacity);
 }
