@@ -10,15 +10,15 @@ import { jsonLines, sum } from '../label-join/support.js';
 
 const START = Date.UTC(2024, 2, 1);
 const ADS = [0, 1, 2].map((ad) => ({ ad: `a${ad}` }));
-/** The mean reward of each ad. */
-const WORTH = [3, 8, 15];
+/** The mean reward of each ad. They lie far apart, since live choices depend on timing and so differ between runs. */
+const WORTH = [7, 24, 81];
 const OUTCOMES = { key: 'id', time: 'ts', wait: '300s', learnAfter: '20s', value: 'amount', id: 'order' };
 
 /** A visitor who buys places two orders, and each is reported twice. */
 function ordersFor({ id, ts }, choice, random) {
-  if (random() >= 0.3 + 0.1 * choice) return [];
+  if (random() >= 0.7 + 0.1 * choice) return [];
   return ['first', 'second'].flatMap((order) => {
-    const outcome = { id, ts: ts + Math.ceil(40_000 * random()), amount: 5 + 5 * choice, order };
+    const outcome = { id, ts: ts + Math.ceil(40_000 * random()), amount: 5 * 3 ** choice, order };
     return [outcome, outcome];
   });
 }
@@ -107,6 +107,6 @@ test.for([
   const { predictions } = await ask(0, { context: { ts: timeOf(1600) }, instances: ADS });
   // So few examples leave each prediction noisy, but not their order.
   expect(predictions).toEqual(predictions.toSorted((a, b) => a - b));
-  expect(predictions[2]).toBeGreaterThan(2 * predictions[0]);
+  expect(predictions[2]).toBeGreaterThan(4 * predictions[0]);
   for (const trainer of trainers) await trainer.finish();
 });
