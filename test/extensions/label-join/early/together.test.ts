@@ -41,17 +41,22 @@ test.for(IS_SOAK ? ['linear', 'deep', 'gbdt'] : ['linear'])(
     if (type === 'gbdt') await running.logged(/Refitted/);
     const firstScored = type === 'gbdt' ? topics.ripe() : 0;
     await play(topics, running, 0.6);
-    await play(topics, running, 0.8);
-    const latest = between(clicks, 0.7, 0.8);
-    const calibration = calibrationOf(latest, await servedBy(running, latest));
+    // Live weights follow the latest labels and the timing of batches, so several readings are averaged.
+    const days = [0.65, 0.7, 0.75, 0.8];
+    let calibration = 0;
+    for (const day of days) {
+      await play(topics, running, day);
+      const latest = between(clicks, day - 0.1, day);
+      const reading = calibrationOf(latest, await servedBy(running, latest));
+      calibration += reading / days.length;
+    }
     await running.reaches(({ dataHealth }) => dataHealth.sampled.requests >= 200);
     expect(await (await fetch(`${await running.url()}/readyz`)).text()).not.toMatch(/differ/);
     const { examples, progressive, baseline, segments } = await running.finish();
     const closed = topics.closed();
     const judged = closed.slice(firstScored);
     expect(examples).toBe(closed.length);
-    // This is one reading of live weights, which differ from run to run, so it only rules out a gross error.
-    expect(Math.abs(calibration - 1)).toBeLessThan(0.2);
+    expect(calibration).toBeCloseTo(1, 0.7);
     expect(baseline.examples).toBe(judged.length);
     expect(baseline.logloss).toBeCloseTo(
       logLossOf(judged, ({ record }) => record.prod),
